@@ -1,0 +1,1 @@
+"""Attacks: one descent loop, and a wrapper that judges its results."""

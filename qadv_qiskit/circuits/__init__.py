@@ -1,0 +1,1 @@
+"""Circuits and their parts, with no knowledge of models or backends."""

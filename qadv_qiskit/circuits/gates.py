@@ -1,0 +1,231 @@
+"""A user's circuit as a flat list of three kinds of gate, which every engine works from."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from qiskit.circuit import Parameter, ParameterExpression, QuantumCircuit
+from qiskit.circuit.library import PauliEvolutionGate, UnitaryGate
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Operator, SparsePauliOp
+
+from qadv_qiskit.circuits.expressions import Expressions
+from qadv_qiskit.errors import InputError, SizeError
+from qadv_qiskit.rows import Array
+
+MAX_MATRIX_QUBITS = 12
+_AXES = {"rx": "x", "ry": "y", "rz": "z", "p": "z", "u1": "z"}
+_IGNORED = {"barrier", "delay", "id", "global_phase"}
+
+
+class Fixed(NamedTuple):
+    """A gate with no free parameter."""
+
+    qubits: tuple[int, ...]
+    operation: Any
+    matrix: Array
+
+
+class Angle(NamedTuple):
+    """A position among the angles that depend on the data (`varying`), or among the others."""
+
+    varying: bool
+    position: int
+
+
+class Rotation(NamedTuple):
+    """exp(−i·angle·P/2) on one qubit, where P is the Pauli named by `axis`."""
+
+    qubits: tuple[int, ...]
+    axis: str
+    angle: Angle
+
+
+class Opaque(NamedTuple):
+    """A parameterised gate that has a matrix but no exact circuit."""
+
+    qubits: tuple[int, ...]
+    operation: Any
+    angles: dict[int, Angle]
+
+    def matrix(self, values: Sequence[float]) -> Array:
+        """The matrix where the free parameters take `values`."""
+        bound, parameters = copy.copy(self.operation), list(self.operation.params)
+        for position, value in zip(self.angles, values, strict=True):
+            parameters[position] = float(value)
+        bound.params = parameters
+        return _matrix(bound)
+
+
+Gate = Fixed | Rotation | Opaque
+
+
+def _matrix(operation: Any) -> Array:
+    if operation.num_qubits > MAX_MATRIX_QUBITS:
+        raise SizeError(
+            f"The matrix of {operation.name!r} would take {16 * 4**operation.num_qubits / 1e9:,.0f}"
+            f" GB. A gate with no exact circuit may act on at most {MAX_MATRIX_QUBITS} qubits."
+        )
+    try:
+        matrix = Operator(operation)
+    except (QiskitError, TypeError) as error:
+        raise InputError(f"Qiskit gives no matrix for {operation.name!r}: {error}") from None
+    if not matrix.is_unitary():
+        raise InputError(f"The circuit holds {operation.name!r}, which is not unitary.")
+    return matrix.data
+
+
+def _exact_definition(operation: Any) -> QuantumCircuit | None:
+    """The circuit inside an operation, unless there is none or it is only an approximation."""
+    if operation.name == "box":
+        return operation.blocks[0]
+    if operation.name in ("unitary", "hamiltonian"):
+        return None
+    if isinstance(operation, PauliEvolutionGate):
+        parts = operation.operator if isinstance(operation.operator, list) else [operation.operator]
+        paulis = SparsePauliOp.sum(
+            [p if isinstance(p, SparsePauliOp) else SparsePauliOp.from_sparse_observable(p)
+             for p in parts]
+        ).paulis  # fmt: skip
+        if len(paulis.commutes_with_all(paulis)) < len(paulis):
+            return None
+    return getattr(operation, "definition", None)
+
+
+def _free(value: Any) -> bool:
+    return isinstance(value, ParameterExpression) and bool(value.parameters)
+
+
+class GateList:
+    """The gates of a unitary circuit, up to a global phase.
+
+    Attributes:
+        gates: In time order.
+        shared: The angles that depend on the weights alone, as expressions in the weights.
+        varying: The other angles, as expressions in the inputs and then the weights.
+        measured: For each classical bit that a final measurement writes, its qubit.
+    """
+
+    def __init__(
+        self, circuit: QuantumCircuit, inputs: Sequence[Parameter], weights: Sequence[Parameter]
+    ) -> None:
+        self.num_qubits: int = circuit.num_qubits
+        self.measured: dict[int, int] = {}
+        self._inputs = set(inputs)
+        self._angles: tuple[dict[Any, int], dict[Any, int]] = ({}, {})
+        self._finished: set[int] = set()
+        self.gates = list(self._lower(circuit, range(circuit.num_qubits), range(circuit.num_clbits)))
+        self.shared = Expressions(list(self._angles[0]), {p: i for i, p in enumerate(weights)})
+        everything = {p: i for i, p in enumerate([*inputs, *weights])} if inputs else {}
+        self.varying = Expressions(list(self._angles[1]), everything)
+
+    def _angle(self, expression: ParameterExpression) -> Angle:
+        varying = bool(self._inputs) and not self._inputs.isdisjoint(expression.parameters)
+        known = self._angles[varying]
+        return Angle(varying, known.setdefault(expression, len(known)))
+
+    def _lower(
+        self, circuit: QuantumCircuit, wires: Sequence[int], bits: Sequence[int]
+    ) -> Iterator[Gate]:
+        place = dict(zip([*circuit.qubits, *circuit.clbits], [*wires, *bits], strict=True))
+        for step in circuit.data:
+            name, qubits = step.name, tuple([place[qubit] for qubit in step.qubits])
+            if name in _IGNORED:
+                continue
+            if name == "measure":
+                self._finished.add(qubits[0])
+                self.measured[place[step.clbits[0]]] = qubits[0]
+                continue
+            if name == "reset" or (step.is_control_flow() and name != "box"):
+                raise InputError(f"The circuit must be unitary, but it holds a {name!r}.")
+            if self._finished and (late := self._finished.intersection(qubits)):
+                raise InputError(
+                    f"The circuit must be unitary, but it holds a mid-circuit measurement: "
+                    f"{name!r} follows a 'measure' on qubit {min(late)}."
+                )
+            standard, parameters = step.is_standard_gate(), step.params
+            if standard and not step.is_parameterized():
+                if not np.isfinite([float(value) for value in parameters]).all():
+                    raise InputError(f"A {name!r} gate has an angle that is NaN or infinite.")
+                yield Fixed(qubits, step.operation, step.matrix)
+            elif standard and name in _AXES:
+                yield Rotation(qubits, _AXES[name], self._angle(parameters[0]))
+            elif standard and name in ("u", "u3"):
+                theta, phi, lam = parameters
+                euler = QuantumCircuit(1)
+                euler.rz(lam, 0)
+                euler.ry(theta, 0)
+                euler.rz(phi, 0)
+                yield from self._lower(euler, qubits, ())
+            else:
+                yield from self._lower_block(step.operation, qubits, [place[b] for b in step.clbits])
+
+    def _lower_block(
+        self, operation: Any, qubits: tuple[int, ...], bits: Sequence[int]
+    ) -> Iterator[Gate]:
+        free = {i: value for i, value in enumerate(getattr(operation, "params", ())) if _free(value)}
+        if operation.name == "annotated" and free:
+            from qiskit.transpiler.passes import HighLevelSynthesis
+
+            holder = QuantumCircuit(len(qubits))
+            holder.append(operation, holder.qubits)
+            yield from self._lower(HighLevelSynthesis()(holder), qubits, ())
+        elif (definition := _exact_definition(operation)) is not None:
+            yield from self._lower(definition, qubits, bits)
+        elif free:
+            yield Opaque(qubits, operation, {i: self._angle(value) for i, value in free.items()})
+        else:
+            matrix = _matrix(operation)
+            yield Fixed(qubits, UnitaryGate(matrix, check_input=False), matrix)
+
+    @cached_property
+    def opaque(self) -> list[Opaque]:
+        """The gates whose angles no parameter-shift rule covers."""
+        return [gate for gate in self.gates if isinstance(gate, Opaque)]
+
+    @cached_property
+    def digest(self) -> str:
+        """A name for the gates that is the same in every process. Free angles are not in it."""
+        state = hashlib.sha256(str(self.num_qubits).encode())
+        for gate in self.gates:
+            state.update(str((gate.qubits, getattr(gate, "axis", ""))).encode())
+            if isinstance(gate, Fixed):
+                state.update((gate.matrix.round(12) + 0.0).tobytes())
+        return state.hexdigest()
+
+
+def unitary_part(circuit: QuantumCircuit) -> QuantumCircuit:
+    """A circuit with no free Parameters, flat and with nothing but its gates."""
+    result = QuantumCircuit(circuit.num_qubits)
+    for gate in GateList(circuit, (), ()).gates:
+        assert isinstance(gate, Fixed)
+        result.append(gate.operation, gate.qubits, copy=False)
+    return result
+
+
+def light_cone(gates: Sequence[Gate], basis: str) -> list[Gate]:
+    """The gates that can change a measurement in `basis`, a Pauli label with qubit 0 last."""
+    watched = {qubit for qubit, letter in enumerate(reversed(basis)) if letter != "I"}
+    diagonal = {qubit for qubit in watched if basis[-1 - qubit] == "Z"}
+    kept = []
+    for gate in reversed(gates):
+        touched = watched.intersection(gate.qubits)
+        if touched <= diagonal and all(_keeps_z(gate, qubit) for qubit in touched):
+            continue
+        kept.append(gate)
+        watched.update(gate.qubits)
+        diagonal.difference_update(gate.qubits)
+    return kept[::-1]
+
+
+def _keeps_z(gate: Gate, qubit: int) -> bool:
+    """Whether the gate commutes with Z on `qubit`."""
+    if not isinstance(gate, Fixed):
+        return isinstance(gate, Rotation) and gate.axis == "z"
+    rows, columns = np.nonzero(gate.matrix)
+    return not ((rows ^ columns) >> gate.qubits.index(qubit) & 1).any()

@@ -1,0 +1,1 @@
+"""How numbers are obtained: exactly, or from circuits."""

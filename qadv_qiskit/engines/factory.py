@@ -1,0 +1,86 @@
+"""Making engines from profile names, backends and Estimators."""
+
+from typing import Any
+
+from qadv_qiskit.engines.base import Engine, EngineLike
+from qadv_qiskit.engines.exact import ExactEngine
+from qadv_qiskit.errors import InputError, check_count, suggestion
+from qadv_qiskit.files import PathLike
+
+EXACT = ExactEngine()
+# Real devices that were given by name or object in place of an engine. Each keeps one engine,
+# and so one cap, however many calls name it.
+_implicit: dict[Any, tuple[Any, Engine]] = {}
+
+
+def load_engine(
+    name: Any = "exact",
+    *,
+    gradient: Any = ...,
+    shots: Any = ...,
+    seed: int | None = None,
+    config: PathLike | None = None,
+    journal: PathLike | bool | None = None,
+    max_qpu_seconds: Any = ...,
+    **settings: Any,
+) -> Engine:
+    """An engine. Arguments left out take their values from the profile.
+
+    Args:
+        name: A profile in `backends.toml`, a Qiskit backend or a V2 Estimator.
+        gradient: "echo", "hadamard" or "finite-difference". Models whose data are gate
+            parameters use "parameter-shift" in place of the first two.
+        shots: For each circuit. None gives exact values on a simulator.
+        seed: For a simulator's shot noise. On a real device, another seed makes a rerun take new
+            samples where it would reuse the journal's.
+        config: A file of profiles, which outranks the current folder's and the packaged one.
+        journal: The job journal's path; False for none. By default, real devices use the user's
+            journal and simulators use none.
+        max_qpu_seconds: The cap over the engine's life; None for none. Real devices have 60.
+        settings: Any other key of a profile, such as `device`, `resilience` or `quality`.
+    """
+    from qadv_qiskit.execution.profiles import make_profile, read_profiles
+
+    if seed is not None:
+        check_count("seed", seed, 0)
+    given = {"gradient": gradient, "shots": shots, "max_qpu_seconds": max_qpu_seconds}
+    settings |= {key: value for key, value in given.items() if value is not ...}
+    if settings.get("gradient", "") is None:
+        del settings["gradient"]
+    if isinstance(name, str):
+        profiles, source = read_profiles(config), None
+        if name in profiles:
+            base, where = profiles[name][0], f"The profile {name!r} in {profiles[name][1]}"
+        elif name.startswith("fake_"):
+            base, where = {"kind": "fake", "device": name}, name
+        else:
+            raise InputError(f"There is no engine profile {name!r}. {suggestion(name, profiles)}")
+        make_profile(base | {"quality": None}, where)
+    else:
+        from qadv_qiskit.execution.backends import settings_for
+
+        base, source = settings_for(name), name
+        name = str(getattr(source, "name", type(source).__name__))
+    profile = make_profile(base | settings, "The call to load_engine")
+    if profile.kind == "exact":
+        return EXACT
+
+    from qadv_qiskit.engines.estimator import EstimatorEngine
+    from qadv_qiskit.execution.backends import build_executor
+
+    return EstimatorEngine(name, profile, build_executor(profile, source, seed, journal))
+
+
+def as_engine(engine: EngineLike) -> Engine:
+    """An engine for what a user passed as `engine=`."""
+    if engine is None:
+        return EXACT
+    if isinstance(engine, Engine):
+        return engine
+    key = engine if isinstance(engine, str) else id(engine)
+    if key in _implicit:
+        return _implicit[key][1]
+    made = load_engine(engine)
+    if made.real:
+        _implicit[key] = engine, made
+    return made

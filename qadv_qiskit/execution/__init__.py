@@ -1,0 +1,1 @@
+"""Running plans: transpiling, packing, pricing, seeding and journalling."""

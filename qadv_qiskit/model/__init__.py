@@ -1,0 +1,1 @@
+"""What is computed: a circuit, its observables and its encoding."""
