@@ -30,7 +30,9 @@ def as_rows(X: Any) -> Array:
             "with X.reshape(1, -1) for one sample, or X.reshape(len(X), -1) for images."
         )
     if rows.size == 0:
-        raise InputError(f"X has {len(rows)} sample(s) and {rows.shape[1]} feature(s); it is empty.")
+        raise InputError(
+            f"X has {len(rows)} sample(s) and {rows.shape[1]} feature(s); it is empty."
+        )
     if not np.isfinite(rows).all():
         refuse_rows(~np.isfinite(rows).all(axis=1), "contains NaN or infinity")
     return rows

@@ -84,3 +84,15 @@ def nearest(values: Array, coordinates: Array, tie: float, loses_ties: bool) -> 
     exact_gaps = 1 - values / values[0]
     bound = dots(np.abs(coordinates) ** 2, (exact_gaps - 1) / (root + exact_gaps))
     return Nearest(np.clip(bound, 0, 1), states, -1 / (values[0] * (1 + root[:, 0])))
+
+
+def spectral_bound(margins: Array, low: float, high: float) -> Array:
+    """The least infidelity that takes a margin to zero, for any form with eigenvalues in this range.
+
+    For a Pauli observable it is (1 − √(1 − f²))/2.
+    """
+    if low > 0 or low == high:
+        return np.full(len(margins), np.inf)
+    centre, reach = (high + low) / 2, (high - low) / 2
+    here, edge = (np.arccos(np.clip((m - centre) / reach, -1, 1)) for m in (margins, 0.0))
+    return np.sin(np.maximum(edge - here, 0) / 2) ** 2

@@ -132,7 +132,9 @@ class Expressions:
         with np.errstate(all="ignore"):
             for tree, table in self._groups:
                 value, slopes = _walk(tree, [variables[slot] for slot in table[1:]])
-                results.append((table[0], value, [slopes.get(i, 0.0) for i in range(len(table) - 1)]))
+                results.append(
+                    (table[0], value, [slopes.get(i, 0.0) for i in range(len(table) - 1)])
+                )
         return results
 
     def __call__(self, variables: Array) -> tuple[Array, Array]:

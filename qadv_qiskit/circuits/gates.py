@@ -119,7 +119,9 @@ class GateList:
         self._inputs = set(inputs)
         self._angles: tuple[dict[Any, int], dict[Any, int]] = ({}, {})
         self._finished: set[int] = set()
-        self.gates = list(self._lower(circuit, range(circuit.num_qubits), range(circuit.num_clbits)))
+        self.gates = list(
+            self._lower(circuit, range(circuit.num_qubits), range(circuit.num_clbits))
+        )
         self.shared = Expressions(list(self._angles[0]), {p: i for i, p in enumerate(weights)})
         everything = {p: i for i, p in enumerate([*inputs, *weights])} if inputs else {}
         self.varying = Expressions(list(self._angles[1]), everything)
@@ -163,12 +165,16 @@ class GateList:
                 euler.rz(phi, 0)
                 yield from self._lower(euler, qubits, ())
             else:
-                yield from self._lower_block(step.operation, qubits, [place[b] for b in step.clbits])
+                yield from self._lower_block(
+                    step.operation, qubits, [place[b] for b in step.clbits]
+                )
 
     def _lower_block(
         self, operation: Any, qubits: tuple[int, ...], bits: Sequence[int]
     ) -> Iterator[Gate]:
-        free = {i: value for i, value in enumerate(getattr(operation, "params", ())) if _free(value)}
+        free = {
+            i: value for i, value in enumerate(getattr(operation, "params", ())) if _free(value)
+        }
         if operation.name == "annotated" and free:
             from qiskit.transpiler.passes import HighLevelSynthesis
 

@@ -62,7 +62,9 @@ def _as_given(values: Array, request: Request, batch: Batch) -> Array:
     """Derivatives at unit rows, at the scale and the full width of the user's rows."""
     if request.features is not None:
         reducer = request.model.reducer
-        full = np.zeros((*values.shape[:2], (batch.values if reducer is None else reducer).shape[1]))
+        full = np.zeros(
+            (*values.shape[:2], (batch.values if reducer is None else reducer).shape[1])
+        )
         np.put_along_axis(full, request.features[:, None], values, axis=2)
         values = full
     return values / batch.norms[:, None, None]

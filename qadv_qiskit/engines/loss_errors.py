@@ -15,7 +15,9 @@ def _slope_changes(loss: Loss, outputs: Outputs, targets: Array) -> Array:
     variances, directions = np.linalg.eigh(outputs.covariance)
     moves = directions.mT * np.sqrt(np.maximum(variances, 0))[..., None]
     base, step = loss(outputs.values, targets)[1], 1e-6
-    changes = [loss(outputs.values + step * move, targets)[1] - base for move in moves.swapaxes(0, 1)]
+    changes = [
+        loss(outputs.values + step * move, targets)[1] - base for move in moves.swapaxes(0, 1)
+    ]
     # A jump is a change of rival in a piecewise linear loss, not a slope.
     return np.stack([np.where(np.abs(c) < 0.1, c / step, 0.0) for c in changes], axis=1)
 
@@ -28,7 +30,9 @@ def loss_mix(loss: Loss, outputs: Outputs, targets: Array) -> Array:
     return mix
 
 
-def loss_reading(reading: Reading, loss: Loss, outputs: Outputs, targets: Array) -> tuple[Array, Array]:
+def loss_reading(
+    reading: Reading, loss: Loss, outputs: Outputs, targets: Array
+) -> tuple[Array, Array]:
     """The loss's gradient and its variance, to which the noise in the outputs adds."""
     slopes, variances = reading.slopes[:, :1], reading.variances[:, :1]
     if outputs.values.shape[1] > 1:

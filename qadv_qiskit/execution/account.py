@@ -40,7 +40,9 @@ class Account:
         if service is None:
             self.service = self.call(
                 "open the IBM Quantum account",
-                lambda: QiskitRuntimeService(name=name, instance=instance, plans_preference=["open"]),
+                lambda: QiskitRuntimeService(
+                    name=name, instance=instance, plans_preference=["open"]
+                ),
             )
 
     def __repr__(self) -> str:
@@ -115,5 +117,7 @@ def _advice(kind: str, text: str) -> str:
     if kind == "QiskitBackendNotFoundError":
         return " Check the device's name, and that the instance is allowed to use it."
     if "No matching instances" in text:
-        return " The account has no Open plan instance. A paid one is used only if named: instance=."
+        return (
+            " The account has no Open plan instance. A paid one is used only if named: instance=."
+        )
     return ""

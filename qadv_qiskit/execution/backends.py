@@ -72,7 +72,10 @@ def settings_for(source: Any) -> dict[str, Any]:
     if _is_runtime_estimator(source):
         options = source.options
         shots = options.default_shots or round((options.default_precision or 1 / 64) ** -2)
-        settings |= {"shots": shots, "dynamical_decoupling": bool(options.dynamical_decoupling.enable)}
+        settings |= {
+            "shots": shots,
+            "dynamical_decoupling": bool(options.dynamical_decoupling.enable),
+        }
         if options.resilience_level in (0, 1, 2):
             settings["resilience"] = options.resilience_level
     elif _is_a(source, "qiskit_aer.EstimatorV2", "qiskit.StatevectorEstimator"):
@@ -179,7 +182,9 @@ def build_executor(
     service = backend.service if backend else None
     account = Account(profile.account, profile.instance, profile.rate_limit_wait, service)
     backend = backend or account.backend(profile.device or record.device_in_use(selector))
-    device = account.call(f"read the calibration of {backend.name}", lambda: _device(backend, profile))
+    device = account.call(
+        f"read the calibration of {backend.name}", lambda: _device(backend, profile)
+    )
     origin = Origin(selector, backend.name, profile.account, account.service.active_instance())
     mode = source.mode if _is_runtime_estimator(source) else None
     runner = ServiceRunner(account, backend, options, record, profile, mode)

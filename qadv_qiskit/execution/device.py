@@ -48,7 +48,9 @@ class Compiled:
         """Labels on the template's qubits, laid out on the circuit's."""
         if labels not in self._observables:
             width = self.circuit.num_qubits
-            placed = [SparseObservable(label).apply_layout(self.positions, width) for label in labels]
+            placed = [
+                SparseObservable(label).apply_layout(self.positions, width) for label in labels
+            ]
             self._observables[labels] = ObservablesArray(placed)
         return self._observables[labels]
 
@@ -83,9 +85,13 @@ class Device:
         self._level, self._layout = optimization_level, layout
         self._compiled: dict[str, Compiled] = {}
         if layout is not None and (
-            target is None or len(set(layout)) < len(layout) or max(layout, default=0) >= target.num_qubits
+            target is None
+            or len(set(layout)) < len(layout)
+            or max(layout, default=0) >= target.num_qubits
         ):
-            raise InputError(f"layout must list distinct qubits of a device; {name} has no {layout}.")
+            raise InputError(
+                f"layout must list distinct qubits of a device; {name} has no {layout}."
+            )
 
     @cached_property
     def errors(self) -> ErrorMap | None:

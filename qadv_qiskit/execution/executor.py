@@ -105,7 +105,9 @@ class Executor:
     def _digest(self, *parts: Array | str) -> str:
         state = hashlib.sha256(self._settings.encode())
         for part in parts:
-            state.update(part.encode() if isinstance(part, str) else (part.round(9) + 0.0).tobytes())
+            state.update(
+                part.encode() if isinstance(part, str) else (part.round(9) + 0.0).tobytes()
+            )
         return state.hexdigest()
 
     def pin(self, choice: int, *question: Array | str) -> int:
@@ -144,7 +146,9 @@ class Executor:
         self._asked[content] += 1
         return f"{content}-{self._asked[content]}"
 
-    def _run_journalled(self, journal: Journal, jobs: list[Job], usage: Usage, planned: bool) -> int:
+    def _run_journalled(
+        self, journal: Journal, jobs: list[Job], usage: Usage, planned: bool
+    ) -> int:
         """Bring every job's entry to "done". Returns how many had been sent before."""
         keys = [self._key(job) for job in jobs]
         for job, key in zip(jobs, keys, strict=True):

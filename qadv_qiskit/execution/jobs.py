@@ -74,7 +74,9 @@ class Job:
 def _row_usage(pub: Pub, compiled: Compiled, device: Device, sampling: Sampling) -> Usage:
     seconds = 0.0
     if device.rep_delay is not None:
-        lengths = (device.rep_delay + factor * compiled.seconds for factor in sampling.noise_factors)
+        lengths = (
+            device.rep_delay + factor * compiled.seconds for factor in sampling.noise_factors
+        )
         seconds = (sampling.shots or 0) * sum(lengths)
     # Of echo's labels, the middle one has a typical weight.
     readout = device.readout_signal(compiled.measured(pub.labels[len(pub.labels) // 3]))

@@ -33,7 +33,9 @@ CREATE TABLE IF NOT EXISTS choices (key TEXT PRIMARY KEY, value INTEGER NOT NULL
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-_COLUMNS = "tag, state, job_id, created, selector, device, account, instance, shots, seconds, reason"
+_COLUMNS = (
+    "tag, state, job_id, created, selector, device, account, instance, shots, seconds, reason"
+)
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,9 @@ class Journal:
     def _query(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         try:
             with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
-                cursor = database.executescript(sql) if sql is _SCHEMA else database.execute(sql, values)
+                cursor = (
+                    database.executescript(sql) if sql is _SCHEMA else database.execute(sql, values)
+                )
                 return cursor.fetchall()
         except sqlite3.Error as error:
             raise FileError(f"Cannot use the journal {self.path}: {error}.") from error

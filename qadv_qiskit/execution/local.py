@@ -144,7 +144,9 @@ class AerRunner(_InProcess):
             from qiskit_aer.noise import NoiseModel
 
             noise = NoiseModel.from_backend(_Patch(self._device.target, compiled.physical))
-            method = "density_matrix" if len(compiled.physical) <= MAX_DENSITY_QUBITS else "automatic"
+            method = (
+                "density_matrix" if len(compiled.physical) <= MAX_DENSITY_QUBITS else "automatic"
+            )
             options = {"method": method, **self._simulator, "noise_model": noise}
             self._patches[compiled.physical] = aer_simulator(options)
         return self._patches[compiled.physical]
@@ -168,7 +170,9 @@ class AerRunner(_InProcess):
 class ForeignRunner(_InProcess):
     """Any V2 Estimator. Shots are asked for as a precision of 1/√shots."""
 
-    def __init__(self, estimator: Any, seed: int | None, progress: bool | None, reseed: bool) -> None:
+    def __init__(
+        self, estimator: Any, seed: int | None, progress: bool | None, reseed: bool
+    ) -> None:
         super().__init__(seed, progress)
         self._estimator, self._reseed = estimator, reseed
 

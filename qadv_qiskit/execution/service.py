@@ -15,12 +15,13 @@ from tqdm.auto import tqdm
 from qadv_qiskit.errors import JobError, ServiceError
 from qadv_qiskit.execution.account import Account, logger
 from qadv_qiskit.execution.jobs import MAX_JOB_SECONDS, Job, Sampling
-from qadv_qiskit.execution.journal import Entry, Journal
+from qadv_qiskit.execution.journal import OPEN_STATES, Entry, Journal
 from qadv_qiskit.execution.local import Done
 from qadv_qiskit.execution.profiles import Profile
 from qadv_qiskit.execution.runtime import RuntimeOptions, check_size, read_result
 
 _PROGRESS = {"DONE": 0, "RUNNING": 1, "QUEUED": 2, "INITIALIZING": 2}
+_UNFINISHED = ("INITIALIZING", "QUEUED", "RUNNING")
 _LONGEST_POLL = 15.0
 
 
@@ -75,7 +76,7 @@ class ServiceRunner:
         if ranked and ranked[0].job_id() != entry.job_id:
             self._journal.update(entry, state="submitted", job_id=ranked[0].job_id())
         for twin in ranked[1:]:
-            if self._status(twin) in ("QUEUED", "RUNNING", "INITIALIZING"):
+            if self._status(twin) in _UNFINISHED:
                 logger.warning("Cancelling job %s, a twin of %s.", twin.job_id(), entry.job_id)
                 with suppress(ServiceError):  # it has finished in the meantime
                     self.account.call(f"cancel job {twin.job_id()}", twin.cancel)
@@ -95,7 +96,9 @@ class ServiceRunner:
             return None if entry.fresh else self._adopt(entry)
         job_id = entry.job_id
         try:
-            handle = self.account.call(f"find job {job_id}", lambda: self.account.service.job(job_id))
+            handle = self.account.call(
+                f"find job {job_id}", lambda: self.account.service.job(job_id)
+            )
         except ServiceError as error:
             if "RuntimeJobNotFound" in str(error):
                 self._journal.update(entry, state="failed", reason="The service has no such job.")
@@ -198,3 +201,19 @@ class ServiceRunner:
         outcome = "cancelled" if state == "CANCELLED" else "failed"
         self._journal.update(job.entry, state=outcome, reason=reason)
         return f"Job {name} {'was cancelled' if outcome == 'cancelled' else 'failed'}: {reason}"
+
+
+def cancel_entry(journal: Journal, entry: Entry) -> None:
+    """Cancel an entry's job and its twins. One that has finished is left for a rerun to collect."""
+    if entry.state not in OPEN_STATES:
+        return
+    if entry.instance is not None:
+        account = Account(entry.account, entry.instance)
+        handles = account.tagged(entry.tag)
+        states = [account.call(f"check job {handle.job_id()}", handle.status) for handle in handles]
+        for handle, state in zip(handles, states, strict=True):
+            if state in _UNFINISHED:
+                account.call(f"cancel job {handle.job_id()}", handle.cancel)
+        if "DONE" in states:
+            return
+    journal.update(entry, state="cancelled", reason="Cancelled with qadv jobs.")

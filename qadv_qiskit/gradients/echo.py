@@ -53,7 +53,9 @@ def plan_echo(request: Request) -> Plan[Reading]:
             image = weights * (walsh(measured.values[:, :size]) * size**-0.5)[:, None, :width]
             images[samples] += image
             if shots is not None:
-                variances[samples] += weights**2 * _variances(measured, size, shots)[:, None, :width]
+                variances[samples] += (
+                    weights**2 * _variances(measured, size, shots)[:, None, :width]
+                )
                 shared.append((samples, image / np.sqrt(shots)))
         reading = reading_from_images(request, images, variances)
         assert reading.sum_variances is not None and reading.covariances is not None

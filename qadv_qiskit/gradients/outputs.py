@@ -100,4 +100,6 @@ def plan_outputs(request: Request) -> Plan[tuple[Array, Array]]:
             covariance += spread
         return means, covariance
 
-    return Plan([part.pub(count, lambda rows: (request.values[rows], 0.0)) for part in parts], finish)
+    return Plan(
+        [part.pub(count, lambda rows: (request.values[rows], 0.0)) for part in parts], finish
+    )

@@ -29,7 +29,9 @@ def plan_shifts(request: Request, weights: bool = False) -> Plan[Reading]:
     wanted, offset = np.hstack(_wanted(request, weights)), model.gates.shared.count
     parts = []
     for setting in settings(request):
-        angles = np.array([a.position + offset * a.varying for a in setting.template.rotations], int)
+        angles = np.array(
+            [a.position + offset * a.varying for a in setting.template.rotations], int
+        )
         samples, slots = np.nonzero(wanted[:, angles])
         if len(samples):
             parts.append((setting, samples, slots, angles[slots]))

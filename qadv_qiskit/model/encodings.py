@@ -47,6 +47,12 @@ class AngleEncoding:
     def __init__(self, width: int) -> None:
         self.width = width
 
+    def reduce(self, rows: Array) -> Array:
+        """The rows themselves: nothing is reduced."""
+        return rows
+
+    lift = reduce
+
     def encode(self, rows: Array) -> Batch:
         """Check the rows."""
         refuse_complex(rows, "a model whose data are gate parameters")
@@ -91,7 +97,9 @@ class AmplitudeEncoding:
         """Check, reduce and normalise the rows."""
         width = rows.shape[1]
         if self.reducer is not None and width != self.reducer.shape[1]:
-            raise InputError(f"X has {width} features, but the model takes {self.reducer.shape[1]}.")
+            raise InputError(
+                f"X has {width} features, but the model takes {self.reducer.shape[1]}."
+            )
         if self.reducer is None and width > self.size:
             raise InputError(
                 f"X has {width} features, but the model has only {self.size} amplitudes. "

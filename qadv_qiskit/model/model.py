@@ -164,6 +164,13 @@ class Model:
         return self.gates.num_qubits
 
     @property
+    def num_features(self) -> int:
+        """The width of a row. An amplitude-encoded model with no reducer also takes fewer."""
+        if self.inputs is not None:
+            return len(self.inputs)
+        return 1 << self.num_qubits if self.reducer is None else self.reducer.shape[1]
+
+    @property
     def reducer(self) -> Array | None:
         """The components that map features to amplitudes, if there are any."""
         return getattr(self.encoding, "reducer", None)
@@ -193,9 +200,10 @@ class Model:
         values = _weight_values(weights, self.weight_parameters)
         return self._replace(weights=values, readout=readout)
 
-    def with_reducer(self, reducer: Array | None) -> Model:
-        """The same amplitude-encoded model behind another reducer, or none."""
-        return self._replace(encoding=AmplitudeEncoding(self.num_qubits, reducer))
+    @property
+    def unreduced(self) -> Model:
+        """The same amplitude-encoded model, taking amplitudes in place of features."""
+        return self._replace(encoding=AmplitudeEncoding(self.num_qubits))
 
     def variables(self, values: Array) -> Array:
         """The inputs and then the weights, a column a sample: what `gates.varying` takes."""
@@ -213,12 +221,19 @@ class Model:
             raise InputError("These weights make a gate angle NaN or infinite.")
         return angles, entries
 
+    def undefined(self, rows: Array) -> Array:
+        """Which of some finite rows of the right width make no state."""
+        if self.inputs is None:
+            return ~rows.any(axis=1)
+        if not self.gates.varying.partial:
+            return np.zeros(len(rows), bool)
+        return ~np.isfinite(self.varying_angles(rows)[0]).all(axis=0)
+
     def encode(self, X: Any) -> Batch:
         """Rows, checked and ready for an engine."""
         batch = self.encoding.encode(as_rows(X))
-        if self.inputs is not None and self.gates.varying.partial:
-            undefined = ~np.isfinite(self.varying_angles(batch.values)[0]).all(axis=0)
-            refuse_rows(undefined, "makes a gate angle NaN or infinite")
+        if self.inputs is not None:
+            refuse_rows(self.undefined(batch.values), "makes a gate angle NaN or infinite")
         return batch
 
     def targets(self, y: Any, count: int) -> Array:

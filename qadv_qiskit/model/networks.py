@@ -80,7 +80,9 @@ def _probabilities(qnn: Any, kept: list[int]) -> list[SparsePauliOp]:
         qubit_of_bit = GateList(body, (), list(body.parameters)).measured
     if circuit.layout is not None:
         physical = circuit.layout.final_index_layout()
-        qubit_of_bit = {i: qubit_of_bit[bit] for i, bit in enumerate(physical) if bit in qubit_of_bit}
+        qubit_of_bit = {
+            i: qubit_of_bit[bit] for i, bit in enumerate(physical) if bit in qubit_of_bit
+        }
     states = np.arange(1 << len(kept))
     outcomes = np.zeros_like(states)
     for bit, qubit in qubit_of_bit.items():

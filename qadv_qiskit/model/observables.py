@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +42,12 @@ def diagonal_observable(values: Array) -> SparsePauliOp:
     return SparsePauliOp(labels, coefficients[masks])
 
 
+def outcome_projectors(qubits: Sequence[int], num_qubits: int) -> list[SparsePauliOp]:
+    """For each outcome of measuring `qubits`, the observable whose value is its chance."""
+    tables = np.eye(1 << len(qubits))
+    return [diagonal_observable(row).apply_layout(list(qubits), num_qubits) for row in tables]
+
+
 class Observables:
     """Observable k is bias[k] + Σ coefficients[k, t] · terms[t].
 
@@ -63,8 +70,12 @@ class Observables:
                     f"but the circuit has {num_qubits}."
                 )
             if operator.coeffs.dtype == object or not np.isfinite(operator.coeffs).all():
-                raise InputError(f"Observable {index} has coefficients that are not finite numbers.")
-            places.append([columns.setdefault(t, len(columns)) for t in operator.paulis.to_labels()])
+                raise InputError(
+                    f"Observable {index} has coefficients that are not finite numbers."
+                )
+            places.append(
+                [columns.setdefault(t, len(columns)) for t in operator.paulis.to_labels()]
+            )
         table = np.zeros((len(sums), len(columns)), complex)
         for row, place, operator in zip(table, places, sums, strict=True):
             np.add.at(row, place, operator.coeffs)

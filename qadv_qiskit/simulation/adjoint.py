@@ -77,12 +77,16 @@ class Pass:
         if isinstance(stage, Layer):
             for index in self._layers.active[stage.number]:
                 factor = self._bound.factors[index][stage.number]
-                states = apply_factor(factor.T if undo else factor, self._layers.groups[index], states)
+                states = apply_factor(
+                    factor.T if undo else factor, self._layers.groups[index], states
+                )
             return states
         if isinstance(stage, Shuffle):
             return states.take(stage.target if undo else stage.source, axis=0)
         if isinstance(stage, Phase | DataPhase):
-            table = self._bound.table(stage.number) if isinstance(stage, Phase) else self._table(stage)
+            table = (
+                self._bound.table(stage.number) if isinstance(stage, Phase) else self._table(stage)
+            )
             return states * (table.conj() if undo else table)
         matrices = stage.matrix[None] if isinstance(stage, Fixed) else self._table(stage)
         return _apply_matrices(matrices.conj().mT if undo else matrices, stage.qubits, states)

@@ -77,7 +77,9 @@ class Simulator:
         outputs = np.zeros((states.shape[1], len(self._bias)))
         for mask, band in self._bands.items():
             products = conjugate * self._flipped(states, mask)
-            outputs += (band @ (products if band.dtype.kind == "c" else products.real.copy())).real.T
+            outputs += (
+                band @ (products if band.dtype.kind == "c" else products.real.copy())
+            ).real.T
         return outputs + self._bias
 
     def _duals(self, states: Array, weights: Array) -> Array:
@@ -94,7 +96,9 @@ class Simulator:
 
     def _sums(self, mix: Mixer | None, outputs: Array, rows: slice) -> Array:
         """The weights of each sum to differentiate: (sums, rows or one, outputs)."""
-        return np.eye(len(self._bias))[:, None] if mix is None else mix(outputs, rows).swapaxes(0, 1)
+        return (
+            np.eye(len(self._bias))[:, None] if mix is None else mix(outputs, rows).swapaxes(0, 1)
+        )
 
     def apply(self, weights: Array, vectors: Array) -> Array:
         """A·v for each row v, where A is the form of Σ weight · observable."""

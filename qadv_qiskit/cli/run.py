@@ -1,0 +1,81 @@
+"""`qadv run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qadv_qiskit.cli import options
+
+
+class _ListsClasses(click.Command):
+    """Lets --classes take any number of values, which click's options cannot."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        listing = False
+        for word in args:
+            if word.startswith("--"):
+                listing = word == "--classes"
+            if not listing:
+                spread.append(word)
+            elif word != "--classes":
+                spread += [f"--classes={value}" for value in word.split(",")]
+        return super().parse_args(ctx, spread)
+
+
+@click.command(cls=_ListsClasses)
+@click.option(
+    "--data",
+    default="digits",
+    show_default=True,
+    metavar="NAME|FILE",
+    help="digits, mnist, fashion-mnist, or an .npz, CSV or TSV file.",
+)
+@click.option(
+    "--classes",
+    multiple=True,
+    metavar="A B …",
+    help="The labels to keep.  [default: 0 1; all of a file's]",
+)
+@options.label
+@options.data_dir
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, file_okay=False),
+    default="qadv-results",
+    show_default=True,
+)
+@options.engine_options("aer", "Measures the gradients of four samples.")
+def run(
+    data: str,
+    classes: tuple[str, ...],
+    label: str | None,
+    data_dir: str | None,
+    out: Path,
+    dry_run: bool,
+    **engine_settings: Any,
+) -> None:
+    """Run the paper's experiment, and write its figures, models and report."""
+    import numpy as np
+
+    from qadv_qiskit.data.datasets import load_dataset, select_classes
+    from qadv_qiskit.data.samples import match_labels, read_split
+    from qadv_qiskit.reports.experiment import Experiment, summary
+
+    engine = options.make_engine(**engine_settings)
+    if data.lower() in options.DATASETS:
+        wanted = match_labels(classes or ("0", "1"), np.arange(10)).tolist()
+        split = load_dataset(data, classes=wanted, data_dir=data_dir)
+    else:
+        split = read_split(data, label)
+        split = select_classes(split, match_labels(classes, np.unique(split[1])).tolist() or None)
+    experiment = Experiment(
+        split, engine, engine_settings["seed"], lambda line: click.echo(line, err=True)
+    )
+    if dry_run:
+        options.show_price(engine, experiment.price())
+        return
+    click.echo(
+        f"\n{summary(experiment.run(out, Path(data).name))}\n\nResults, figures and models are in {out}"
+    )
