@@ -41,8 +41,11 @@ class JobError(ServiceError):
 def suggestion(word: object, choices: Iterable[str]) -> str:
     """A sentence that offers the choice nearest to `word`, and lists them all."""
     names = list(choices)
-    near = get_close_matches(str(word).lower(), names, n=1)
-    return (f"Did you mean {near[0]!r}? " if near else "") + f"Choose from: {', '.join(names)}."
+    folded = {name.lower(): name for name in names}
+    near = get_close_matches(str(word).lower(), folded, n=1)
+    return (
+        f"Did you mean {folded[near[0]]!r}? " if near else ""
+    ) + f"Choose from: {', '.join(names)}."
 
 
 def check_choice(name: str, value: object, choices: Iterable[str]) -> None:

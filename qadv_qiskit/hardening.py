@@ -79,7 +79,7 @@ def harden(
         callback, progress: As for `QuantumClassifier`.
     """
     check_choice("method", method, METHODS)
-    model, rows = as_model(clf), as_rows(X)
+    model, rows = as_model(clf, X), as_rows(X)
     refuse_complex(rows, "hardening")
     width = model.encode(rows).values.shape[1]
     targets = model.targets(y, len(rows))

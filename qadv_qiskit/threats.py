@@ -131,6 +131,22 @@ class L2(_Ball):
         shrink = np.divide(self.eps, length, out=np.ones_like(length), where=length > self.eps)
         return moves * shrink[:, None]
 
+    def project(self, origin: Array, points: Array, space: Space) -> Array:
+        if self.bounds is None or self.eps == 0:
+            return super().project(origin, points, space)
+        # The nearest point is clip(origin + s·moves) for the largest s ≤ 1 inside the ball. Each
+        # round gives the free features the budget that the clipped ones leave.
+        moves = (points - origin) / self.eps
+        low, high = ((bound - origin) / self.eps for bound in self.bounds)
+        scale = 1 / np.maximum(norms(moves), 1)
+        for _ in range(2):
+            scaled = scale[:, None] * moves
+            clipped = scaled.clip(low, high)
+            free = np.where(clipped == scaled, scaled, 0)
+            spare = np.maximum(1 - dots(clipped, clipped), 0)
+            scale = np.minimum(scale * np.sqrt(1 + spare / (dots(free, free) + 1e-30)), 1)
+        return (origin + (self.eps * scale)[:, None] * moves).clip(*self.bounds)
+
 
 class Linf(_Ball):
     """|x′ᵢ − xᵢ| ≤ eps for every feature, in the units of X."""

@@ -118,8 +118,8 @@ def attack(
         dry_run: Run nothing, and return the most that the attack could use, as a `Usage`.
     """
     check_choice("method", method, METHODS)
-    model, rows = as_model(model), as_rows(X)
-    victim = model if judge is None else as_model(judge)
+    model, rows = as_model(model, X), as_rows(X)
+    victim = model if judge is None else as_model(judge, X)
     for checked in {model, victim}:
         checked.encode(rows)
     goal, victim_goal = (_goal(m, y, target, len(rows)) for m in (model, victim))

@@ -112,7 +112,7 @@ def certify(model: Any, X: Any, y: Any, *, states: str = "real") -> Certificate:
         states: What the attacker may prepare: "real" amplitudes or any "complex" state.
     """
     check_choice("states", states, ("real", "complex"))
-    model, rows = as_model(model), as_rows(X)
+    model, rows = as_model(model, X), as_rows(X)
     batch = model.encode(rows)
     targets = model.targets(y, len(batch))
     if rows.dtype.kind == "c" and states == "real":

@@ -25,7 +25,7 @@ def _assess(
 ) -> tuple[float, float, Array | None]:
     """A lower bound, its gap to the best example, and that example in the Krylov basis."""
     values, vectors = eigh_tridiagonal(diagonal, couplings[:-1])
-    bound = float(spectral_bound(diagonal[:1], *span)[0])
+    bound = float(spectral_bound(diagonal[:1], span, loses_ties)[0])
     found = nearest(values, vectors[:1], tie, loses_ties)
     if not np.isfinite(found.infidelity[0]):
         return bound, np.inf if np.isfinite(bound) else 0.0, None

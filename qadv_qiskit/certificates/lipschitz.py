@@ -22,8 +22,8 @@ def least_infidelity(model: Model, outputs: Array, targets: Array) -> Array:
     for own in np.unique(targets[targets >= 0]).tolist():
         rows = targets == own
         for rival in set(range(len(model.classes))) - {own}:
-            weights = Duel.of(model, own, rival).weights
-            bound = spectral_bound(outputs[rows] @ weights, *model.readout.span(weights))
+            _, _, weights, loses_ties = Duel.of(model, own, rival)
+            bound = spectral_bound(outputs[rows] @ weights, model.readout.span(weights), loses_ties)
             result[rows] = np.minimum(result[rows], bound)
     return result
 

@@ -86,12 +86,13 @@ def nearest(values: Array, coordinates: Array, tie: float, loses_ties: bool) -> 
     return Nearest(np.clip(bound, 0, 1), states, -1 / (values[0] * (1 + root[:, 0])))
 
 
-def spectral_bound(margins: Array, low: float, high: float) -> Array:
-    """The least infidelity that takes a margin to zero, for any form with eigenvalues in this range.
+def spectral_bound(margins: Array, span: tuple[float, float], loses_ties: bool) -> Array:
+    """A bound on the infidelity that takes a margin to zero, for any form with this spectrum.
 
     For a Pauli observable it is (1 − √(1 − f²))/2.
     """
-    if low > 0 or low == high:
+    low, high = span
+    if low > 0 or low == high or (low == 0 and not loses_ties):
         return np.full(len(margins), np.inf)
     centre, reach = (high + low) / 2, (high - low) / 2
     here, edge = (np.arccos(np.clip((m - centre) / reach, -1, 1)) for m in (margins, 0.0))

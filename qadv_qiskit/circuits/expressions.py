@@ -53,7 +53,7 @@ _OPERATORS: dict[type, tuple[Callable[[Any, Any], Any], ...]] = {
 }
 
 
-def _walk(node: ast.expr, slots: Sequence[Any]) -> tuple[Any, dict[int, Any]]:
+def _walk(node: ast.expr, slots: Sequence[Any] | Array) -> tuple[Any, dict[int, Any]]:
     """The value of a syntax tree, and its derivative by each slot that it holds."""
     match node:
         case ast.Constant(value=int() | float() as number):

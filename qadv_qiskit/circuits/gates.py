@@ -184,7 +184,9 @@ class GateList:
         elif (definition := _exact_definition(operation)) is not None:
             yield from self._lower(definition, qubits, bits)
         elif free:
-            yield Opaque(qubits, operation, {i: self._angle(value) for i, value in free.items()})
+            gate = Opaque(qubits, operation, {i: self._angle(value) for i, value in free.items()})
+            gate.matrix([0.5] * len(free))  # so that a gate with no matrix is refused now
+            yield gate
         else:
             matrix = _matrix(operation)
             yield Fixed(qubits, UnitaryGate(matrix, check_input=False), matrix)

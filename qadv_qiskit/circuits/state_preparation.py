@@ -36,13 +36,19 @@ class RealStatePreparation(StatePreparation):
         append_tree(tree, tree_angles(np.hstack([idle, self._amplitudes])[None])[0], first_level=1)
         definition = QuantumCircuit(tree.num_qubits).compose(tree, [*range(1, tree.num_qubits), 0])
         return _Controlled(
-            f"c{self.name}", tree.num_qubits, self.params, definition=definition, base_gate=self
+            f"c{self.name}", tree.num_qubits, [], definition=definition, base_gate=self
         )
 
 
 class _Controlled(ControlledGate):
-    def validate_parameter(self, parameter: Any) -> Any:
-        return parameter
+    @property
+    def params(self) -> list[Any]:
+        """None of its own, so that drawings show its label. `base_gate` has the amplitudes."""
+        return []
+
+    @params.setter
+    def params(self, parameters: list[Any]) -> None:
+        pass
 
     def inverse(self, annotated: bool = False) -> Gate:
         return self.definition.inverse().to_gate()

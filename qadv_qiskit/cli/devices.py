@@ -29,9 +29,9 @@ def backends(name: str | None, config: str | None) -> None:
     click.echo(f"{engine!r} is ready.")
     if (executor := getattr(engine, "executor", None)) and executor.device.errors:
         device = executor.device
+        error = device.errors.typical_gate()
         click.echo(
-            f"{device.target.num_qubits} qubits; two-qubit error {device.errors.typical_gate():.2%} "
-            "at the lower quartile."
+            f"{device.target.num_qubits} qubits; lower-quartile two-qubit error {error:.2%}."
         )
         if account := getattr(executor.runner, "account", None):
             status = account.call("read the device's status", executor.runner.backend.status)

@@ -28,6 +28,7 @@ def engine_options(default: str, purpose: str) -> Callable[[Command], Command]:
         click.option(
             "--engine", "name", metavar="NAME", default=default, show_default=True, help=purpose
         ),
+        click.option("--device", metavar="NAME", help="In place of the profile's device."),
         click.option("--shots", type=click.IntRange(1), help="For each circuit."),
         click.option("--max-qpu-seconds", type=click.FloatRange(0), help="The cap on device time."),
         click.option("--seed", type=click.IntRange(0), default=0, show_default=True),

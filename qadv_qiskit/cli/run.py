@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from qadv_qiskit.cli import options
+from qadv_qiskit.errors import InputError, suggestion
 
 
 class _ListsClasses(click.Command):
@@ -66,9 +67,13 @@ def run(
     engine = options.make_engine(**engine_settings)
     if data.lower() in options.DATASETS:
         wanted = match_labels(classes or ("0", "1"), np.arange(10)).tolist()
-        split = load_dataset(data, classes=wanted, data_dir=data_dir)
+        split, names = load_dataset(data, classes=wanted, data_dir=data_dir), None
+    elif not Path(data).exists():
+        raise InputError(
+            f"There is no file or data set {data!r}. {suggestion(data, options.DATASETS)}"
+        )
     else:
-        split = read_split(data, label)
+        split, names = read_split(data, label)
         split = select_classes(split, match_labels(classes, np.unique(split[1])).tolist() or None)
     experiment = Experiment(
         split, engine, engine_settings["seed"], lambda line: click.echo(line, err=True)
@@ -76,6 +81,5 @@ def run(
     if dry_run:
         options.show_price(engine, experiment.price())
         return
-    click.echo(
-        f"\n{summary(experiment.run(out, Path(data).name))}\n\nResults, figures and models are in {out}"
-    )
+    results = experiment.run(out, Path(data).name, names)
+    click.echo(f"\n{summary(results)}\n\nResults, figures and models are in {out}")

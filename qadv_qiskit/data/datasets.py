@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Sequence
 from http.client import HTTPException
 from pathlib import Path
+from typing import Any
 from urllib.request import urlopen
 
 import numpy as np
@@ -74,9 +75,9 @@ def _download(name: str, path: Path, md5: str) -> bytes:
             return content
         problems.append(f"{mirror}: the checksum is wrong")
     raise FileError(
-        f"Could not download {path.name} ({'; '.join(problems)}). Put these files in {path.parent}: "
-        f"{', '.join(f'{file}.gz' for file in FILES)}. Or point data_dir= or QADV_DATA_DIR at a "
-        f"folder that holds {name}/."
+        f"Could not download {path.name} ({'; '.join(problems)}). Put these files in "
+        f"{path.parent}: {', '.join(f'{file}.gz' for file in FILES)}. Or point data_dir= or "
+        f"QADV_DATA_DIR at a folder that holds {name}/."
     )
 
 
@@ -100,7 +101,7 @@ def hold_out(rows: Array, labels: Array) -> Split:
     return rows[~test], labels[~test], rows[test], labels[test]
 
 
-def select_classes(split: Split, classes: Sequence[object] | None) -> Split:
+def select_classes(split: Split, classes: Sequence[Any] | None) -> Split:
     """The rows of some classes, or of all. Labels keep their values."""
     if classes is None:
         return split

@@ -11,7 +11,8 @@ import numpy as np
 
 from qadv_qiskit.data.datasets import Split, hold_out
 from qadv_qiskit.data.numbers import looks_numeric
-from qadv_qiskit.data.tables import LABEL_NAMES, read_table
+from qadv_qiskit.data.sheet import LABEL_NAMES
+from qadv_qiskit.data.tables import read_table
 from qadv_qiskit.errors import FileError
 from qadv_qiskit.files import PathLike, read_bytes
 from qadv_qiskit.rows import Array
@@ -137,14 +138,22 @@ def read_samples(
     places = {name.casefold(): index for index, name in enumerate(samples.names)}
     if missing := [name for name in columns if name.strip().casefold() not in places]:
         raise FileError(f"{path} lacks the column {missing[0]!r}, on which the model was fitted.")
+    if len(places) < len(samples.names):
+        raise FileError(f"{path} has two columns of one name, so they cannot be put in order.")
     order = [places[name.strip().casefold()] for name in columns]
     return Samples(samples.rows[:, order], samples.labels, list(columns))
 
 
-def read_split(path: PathLike, label: str | None = None) -> Split:
-    """A file's training and test parts. If it has none, every fourth row of a class is for test."""
+def read_split(path: PathLike, label: str | None = None) -> tuple[Split, list[str] | None]:
+    """A file's training and test parts, and its features' names.
+
+    If it has no parts, every fourth row of each class is for testing.
+    """
     parts = _read(path, label, None)
-    train = parts.get("_train") or parts.get("")
-    if train is not None and "_test" in parts:
-        return (*train[:2], *parts["_test"][:2])
-    return hold_out(*next(iter(parts.values()))[:2])
+    train = parts.get("_train") or parts.get("") or parts["_test"]
+    if "_test" in parts and len(parts) > 1:
+        return (*train[:2], *parts["_test"][:2]), None
+    split = hold_out(train.rows, train.labels)
+    if not len(split[2]):
+        raise FileError(f"{path} has too few rows: a class needs four for one to be held out.")
+    return split, train.names

@@ -9,8 +9,8 @@ from qadv_qiskit.rows import Array
 
 # A two-qubit gate comes with one-qubit gates and idle time, which add to its error.
 _GATE_OVERHEAD = 1.6
-# The squared error in h = A·u, for each unit of infidelity and each unit of signal lost.
-_LOADING_WEIGHT, _DISTORTION_WEIGHT = 1.0, 0.02
+# The squared error from noise that is not uniform, for each unit of signal lost.
+_DISTORTION_WEIGHT = 0.02
 
 
 def choose_dropped(
@@ -37,9 +37,9 @@ def choose_dropped(
     infidelity = 1 - np.mean(fidelities, axis=1)
     growth = np.exp(np.minimum(_GATE_OVERHEAD * gate_error * gates, 100))  # 1 / signal
     noise = growth**2 / shots if shots else 0.0
+    error = _DISTORTION_WEIGHT * (growth - 1)
     if loader.ancilla:
-        error = states.shape[1] * noise + _LOADING_WEIGHT * infidelity
-        error += _DISTORTION_WEIGHT * (growth - 1)
+        error += states.shape[1] * noise + infidelity
     else:  # an output moves by up to 2·√infidelity, while a weaker signal keeps its sign
-        error = noise + 4 * infidelity
+        error += noise + 4 * infidelity
     return int(error.argmin())

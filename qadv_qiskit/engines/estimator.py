@@ -45,9 +45,9 @@ def _runnable(model: Model, work: Work) -> Model:
     """The model, with any gate that has only a matrix bound to its weights."""
     if model.inputs is None and model.num_qubits > MAX_LOADED_QUBITS:
         raise SizeError(
-            f"Loading {model.num_qubits} qubits takes {2 << model.num_qubits:,} parameterised gates "
-            f"and about {2.0 ** (model.num_qubits - 14):,.0f} GB of memory. On circuits the limit "
-            f"is {MAX_LOADED_QUBITS} qubits; use the exact engine."
+            f"Loading {model.num_qubits} qubits takes {2 << model.num_qubits:,} parameterised "
+            f"gates and about {2.0 ** (model.num_qubits - 14):,.0f} GB of memory. On circuits the "
+            f"limit is {MAX_LOADED_QUBITS} qubits; use the exact engine."
         )
     for gate in model.gates.opaque:
         if work == "weights" or any(angle.varying for angle in gate.angles.values()):

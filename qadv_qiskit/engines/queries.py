@@ -15,7 +15,7 @@ def input_gradient(model: Any, X: Any, engine: EngineLike = None) -> Gradient:
 
     For amplitude encoding this is 2(h − f·u)/‖x‖, with u = x/‖x‖ and h = Re(U†MU)·u.
     """
-    model = as_model(model)
+    model = as_model(model, X)
     batch = model.encode(X)
     return as_engine(engine).input_gradient(model, batch)
 
@@ -32,7 +32,7 @@ def loss_gradient(
             of a softmax over the scores.
     """
     check_choice("loss", loss, LOSSES)
-    model = as_model(model)
+    model = as_model(model, X)
     batch = model.encode(X)
     targets = model.targets(y, len(batch))
     return as_engine(engine).input_gradient(model, batch, LOSSES[loss], targets)
@@ -43,6 +43,6 @@ def estimate_cost(model: Any, X: Any, engine: EngineLike = None) -> Usage:
 
     With `quality=` set on the engine, this is the first round.
     """
-    model = as_model(model)
+    model = as_model(model, X)
     batch = model.encode(X)
     return as_engine(engine).price(model, batch, "jacobian")

@@ -21,6 +21,8 @@ from qadv_qiskit.files import PathLike
 # Aer ignores bound values in controlled rotations, and Runtime takes no parameterised RY.
 _EXACT_BASIS = ("rx", "ry", "rz", "u", "h", "x", "cx", "cz")
 _SAMPLED_BASIS = ("rz", "sx", "x", "cx", "cz")
+# Otherwise Aer copies the whole circuit for each row, and runs the copies one at a time.
+_AER_DEFAULTS = {"runtime_parameter_bind_enable": True, "max_parallel_experiments": 0}
 _DEFAULT_REP_DELAY = 250e-6
 LEAST_BUSY = "least-busy"
 
@@ -111,20 +113,24 @@ def _device(backend: Any, profile: Profile) -> Device:
     )
 
 
+def _noisy_basis(noise: Any) -> list[str]:
+    """Errors hang on gate names, so circuits must be written in the gates that carry them."""
+    noisy, pairs = set(noise.noise_instructions), {"cx", "cz", "ecr"}
+    basis = ["rz", "sx", "x", *sorted(noisy & pairs or {"cx"})]
+    if (unused := noisy - {*basis, "measure", "id", "reset", "delay"}) and "sx" not in noisy:
+        raise InputError(
+            f"The noise model has errors on {sorted(unused)}, which would never be applied. "
+            "Circuits are written in rz, sx, x and one of cx, cz and ecr."
+        )
+    return basis
+
+
 def _ideal_device(name: str, profile: Profile, noise: Any = None) -> Device:
     basis = list(_EXACT_BASIS if profile.shots is None else _SAMPLED_BASIS)
     if noise is not None and not noise.is_ideal():
-        # Errors hang on gate names, so circuits must be written in the gates that carry them.
-        named = set(noise.basis_gates) & {"cx", "cz", "ecr"}
-        basis = ["rz", "sx", "x", *sorted(named & set(noise.noise_instructions) or named or {"cx"})]
         if profile.shots is None:
             raise InputError("A simulator with a noise model needs shots.")
-        if foreign := set(noise.noise_instructions) - {*basis, "measure", "id", "reset", "delay"}:
-            if not set(noise.noise_instructions) & {"sx", "x"} or not named:
-                raise InputError(
-                    f"The noise model has errors on {sorted(foreign)}, which would never be applied: "
-                    "circuits are written in rz, sx, x and one of cx, cz and ecr."
-                )
+        basis = _noisy_basis(noise)
     return Device(
         name, basis=basis, optimization_level=profile.optimization_level, layout=profile.layout
     )
@@ -139,7 +145,7 @@ def _local(
         aer_simulator(profile.options)
         return device, AerRunner(device, profile.options, options, seed, profile.progress)
     if profile.kind == "aer":
-        simulator = backend or aer_simulator(profile.options)
+        simulator = backend or aer_simulator(_AER_DEFAULTS | profile.options)
         device = _ideal_device("aer", profile, simulator.options.noise_model)
         return device, AerRunner(device, simulator, options, seed, profile.progress)
     if source is None:

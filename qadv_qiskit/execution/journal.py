@@ -25,9 +25,9 @@ OPEN_STATES = ("intended", "submitted")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS jobs (
-    tag TEXT PRIMARY KEY, key TEXT NOT NULL, state TEXT NOT NULL, job_id TEXT, created TEXT NOT NULL,
-    selector TEXT NOT NULL, device TEXT NOT NULL, account TEXT, instance TEXT,
-    shots INTEGER NOT NULL, seconds REAL NOT NULL, reason TEXT, result BLOB);
+    tag TEXT PRIMARY KEY, key TEXT NOT NULL, state TEXT NOT NULL, job_id TEXT,
+    created TEXT NOT NULL, selector TEXT NOT NULL, device TEXT NOT NULL, account TEXT,
+    instance TEXT, shots INTEGER NOT NULL, seconds REAL NOT NULL, reason TEXT, result BLOB);
 CREATE UNIQUE INDEX IF NOT EXISTS live ON jobs (key) WHERE state NOT IN ('failed', 'cancelled');
 CREATE TABLE IF NOT EXISTS choices (key TEXT PRIMARY KEY, value INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};

@@ -22,7 +22,7 @@ class ErrorMap:
 
     def __init__(self, target: Target) -> None:
         self.links: dict[int, dict[int, float]] = {q: {} for q in range(target.num_qubits)}
-        self.pulse, self.readout = Counter[int](), Counter[int]()
+        self.pulse, self.readout = [0.0] * target.num_qubits, [0.0] * target.num_qubits
         for name in target.operation_names:
             for qubits, properties in target[name].items():
                 if qubits is None:
@@ -32,7 +32,7 @@ class ErrorMap:
                     a, b = qubits
                     self.links[a][b] = self.links[b][a] = min(cost, self.links[a].get(b, cost))
                 elif name in ("sx", "measure"):
-                    (self.pulse if name == "sx" else self.readout)[qubits[0]] = cost  # type: ignore[assignment]
+                    (self.pulse if name == "sx" else self.readout)[qubits[0]] = cost
 
     def typical_gate(self) -> float:
         """The cost of a two-qubit gate on a good path: the lower quartile over the device."""

@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from qiskit.providers import BackendV2, Options
-from qiskit.transpiler import Target
 from tqdm.auto import tqdm
 
 from qadv_qiskit.circuits.pubs import Measured
 from qadv_qiskit.errors import InputError, JobError, SizeError
 from qadv_qiskit.execution.device import Compiled, Device
 from qadv_qiskit.execution.jobs import Job, Part, Sampling
+from qadv_qiskit.execution.patch import Patch
 from qadv_qiskit.execution.runtime import RuntimeOptions, check_size, read_result
 
 MAX_SIMULATED_QUBITS = 26
@@ -45,39 +44,6 @@ def aer_simulator(options: dict[str, Any]) -> Any:
     if simulator.options.device not in simulator.available_devices():
         raise InputError(f"This build of Aer has no device {simulator.options.device!r}.")
     return simulator
-
-
-class _Patch(BackendV2):
-    """Some qubits of a device, with their own gates and errors."""
-
-    def __init__(self, device: Target, qubits: Sequence[int]) -> None:
-        super().__init__(name="patch")
-        known = device.qubit_properties
-        properties = [known[qubit] for qubit in qubits] if known else None
-        self._target = Target(num_qubits=len(qubits), dt=device.dt, qubit_properties=properties)
-        for name in device.operation_names:
-            kept = {
-                tuple(qubits.index(qubit) for qubit in wires): values
-                for wires, values in device[name].items()
-                if wires is not None and set(wires).issubset(qubits)
-            }
-            if kept:
-                self._target.add_instruction(device.operation_from_name(name), kept, name=name)
-
-    @property
-    def target(self) -> Target:
-        return self._target
-
-    @property
-    def max_circuits(self) -> None:
-        return None
-
-    @classmethod
-    def _default_options(cls) -> Options:
-        return Options()
-
-    def run(self, run_input: Any, **options: Any) -> Any:
-        raise NotImplementedError("A patch only describes noise.")
 
 
 class _InProcess:
@@ -141,9 +107,7 @@ class AerRunner(_InProcess):
         if self._device.target is None:
             return self._simulator
         if compiled.physical not in self._patches:
-            from qiskit_aer.noise import NoiseModel
-
-            noise = NoiseModel.from_backend(_Patch(self._device.target, compiled.physical))
+            noise = Patch(self._device.target, compiled.physical).noise()
             method = (
                 "density_matrix" if len(compiled.physical) <= MAX_DENSITY_QUBITS else "automatic"
             )
@@ -157,14 +121,12 @@ class AerRunner(_InProcess):
             estimator = self._options.estimator(backend, job)
             estimator.options.simulator.seed_simulator = self._seed()
             return read_result(estimator.run(pubs).result()[0], job.sampling)
-        from qiskit_aer.primitives import EstimatorV2
+        from qadv_qiskit.execution.aer_estimator import OneBasisEstimator
 
-        result = EstimatorV2.from_backend(backend).run(pubs, precision=0.0).result()[0]
-        values, variances = read_result(result, job.sampling)
-        if self._device.target is not None:  # Aer's Estimator leaves readout errors out
-            qubits = map(part.compiled.measured, part.pub.labels)
-            values = values * [self._device.readout_signal(group) for group in qubits]
-        return Measured(values, variances)
+        exact = OneBasisEstimator.from_backend(backend)
+        if self._device.target is not None:
+            exact.readout = Patch(self._device.target, part.compiled.physical).readout()
+        return read_result(exact.run(pubs, precision=0.0).result()[0], job.sampling)
 
 
 class ForeignRunner(_InProcess):

@@ -91,9 +91,7 @@ def make_profile(settings: Mapping[str, Any], where: str) -> Profile:
     for key, value in settings.items():
         applies = profile.kind in _ONLY_FOR.get(key, {"aer", "fake", "ibm", "other"})
         if not applies and key not in ("kind", "progress", "max_qpu_seconds") and value is not None:
-            raise InputError(
-                f"{where}: {key!r} does not apply to an engine of kind {profile.kind!r}."
-            )
+            raise InputError(f"{where}: {key!r} does not apply to the kind {profile.kind!r}.")
     if profile.shots is None and profile.kind == "ibm":
         raise InputError("A real device needs shots; shots=None is for simulators.")
     if profile.shots is None and profile.quality is not None:

@@ -167,8 +167,8 @@ class ServiceRunner:
                 bar.set_postfix_str(", ".join(f"{n} {state}" for state, n in counts.items()))
                 if waiting and timeout is not None and time.monotonic() - start >= timeout:
                     failures += [
-                        f"Job {handle.job_id()} is still {states[job].lower()} after the timeout of "
-                        f"{timeout:g} s. It goes on, and a rerun picks it up."
+                        f"Job {handle.job_id()} is still {states[job].lower()} after the timeout "
+                        f"of {timeout:g} s. It goes on, and a rerun picks it up."
                         for job, handle in waiting.items()
                     ]
                     break

@@ -31,7 +31,7 @@ def _weight_values(weights: Any, parameters: Sequence[Parameter]) -> Array:
             if isinstance(key, ParameterVector):
                 named.update(zip((p.name for p in key), value, strict=True))
             else:
-                named[getattr(key, "name", key)] = value
+                named[str(getattr(key, "name", key))] = value
         names = [parameter.name for parameter in parameters]
         if missing := [name for name in names if name not in named]:
             raise InputError(f"weights has no value for {', '.join(missing[:5])}.")
@@ -224,10 +224,10 @@ class Model:
     def undefined(self, rows: Array) -> Array:
         """Which of some finite rows of the right width make no state."""
         if self.inputs is None:
-            return ~rows.any(axis=1)
+            return np.logical_not(rows.any(axis=1))
         if not self.gates.varying.partial:
             return np.zeros(len(rows), bool)
-        return ~np.isfinite(self.varying_angles(rows)[0]).all(axis=0)
+        return np.logical_not(np.isfinite(self.varying_angles(rows)[0]).all(axis=0))
 
     def encode(self, X: Any) -> Batch:
         """Rows, checked and ready for an engine."""
@@ -259,8 +259,14 @@ class Model:
         return self.classes[self.winners(self.expectations(X, engine))]
 
 
-def as_model(model: Any) -> Model:
-    """The `Model` in a model, a fitted `QuantumClassifier`, or a fitted Qiskit classifier."""
+def as_model(model: Any, X: Any = None) -> Model:
+    """The `Model` in a model, a fitted `QuantumClassifier`, or a fitted Qiskit classifier.
+
+    If the classifier was fitted on named columns and `X` has names too, they must agree.
+    """
+    fitted, given = getattr(model, "feature_names_in_", None), getattr(X, "columns", None)
+    if fitted is not None and given is not None and list(fitted) != list(given):
+        raise InputError("The columns of X must be those seen in fit, in the same order.")
     if isinstance(model, Model):
         return model
     if hasattr(model, "model_"):

@@ -116,7 +116,7 @@ def read_network(qnn: Any, weights: Any) -> dict[str, Any]:
         "circuit": circuit,
         "observables": observables,
         "inputs": qnn.input_params,
-        "weights": dict(zip(qnn.weight_params, values, strict=True)),
+        "weights": dict(zip(qnn.weight_params or (), values, strict=True)),
     }
 
 

@@ -81,8 +81,9 @@ class Observables:
             np.add.at(row, place, operator.coeffs)
         if np.abs(table.imag).max() > 1e-12 * np.abs(table).max():
             raise InputError("Observables must be Hermitian: a coefficient is not real.")
-        used = table.real[:, 1:].any(axis=0)
-        self.terms = tuple(t for t, keep in zip(list(columns)[1:], used, strict=True) if keep)
+        used = np.flatnonzero(table.real[:, 1:].any(axis=0))
+        labels = list(columns)[1:]
+        self.terms = tuple(labels[column] for column in used)
         self.coefficients: Array = table.real[:, 1:][:, used]
         self.bias: Array = table.real[:, 0].copy()
 

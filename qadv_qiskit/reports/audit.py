@@ -139,7 +139,7 @@ def audit(
         image_shape: How to show a row. By default, as X is shaped, or square if it could be.
         dry_run: Run nothing, and return the most that the audit could use, as a `Usage`.
     """
-    started, model = perf_counter(), as_model(model)
+    started, model = perf_counter(), as_model(model, X)
     if getattr(X, "ndim", 2) > 2:
         image_shape, X = image_shape or X.shape[1:], X.reshape(len(X), -1)
     rows = as_rows(X)

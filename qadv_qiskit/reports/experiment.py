@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from copy import copy
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -42,12 +43,8 @@ class Experiment:
     """
 
     def __init__(self, data: Split, engine: Engine, seed: int, say: Callable[[str], None]) -> None:
-        self.X, self.y, self.X_test, self.y_test = (
-            as_rows(data[0]),
-            data[1],
-            as_rows(data[2]),
-            data[3],
-        )
+        self.X, self.y, self.X_test, self.y_test = data
+        self.X, self.X_test = as_rows(self.X), as_rows(self.X_test)
         self.engine, self.seed, self.say = engine, seed, say
         say(f"Training the paper's model on {len(self.X):,} rows")
         self.plain = QuantumClassifier.paper(random_state=seed).fit(self.X, self.y)
@@ -144,11 +141,20 @@ class Experiment:
             "fig8_accuracy_vs_fidelity": figures.accuracy_against_fidelity(curves),
         }
 
-    def run(self, folder: Path, source: str) -> dict[str, Any]:
-        """Write the models, figures, report and `results.json`, and return the results."""
-        save(
-            self.plain, folder / "plain.qadv"
-        )  # so that a folder that is closed stops no paid work
+    def run(self, folder: Path, source: str, names: list[str] | None = None) -> dict[str, Any]:
+        """Write the models, figures, report and `results.json`, and return the results.
+
+        Args:
+            names: Of the features. Saved models keep them, so that an audit finds its columns.
+        """
+
+        def keep(clf: QuantumClassifier, name: str) -> None:
+            named = copy(clf)
+            if names and len({name.casefold() for name in names}) == len(names):
+                named.feature_names_in_ = np.array(names, object)
+            save(named, folder / f"{name}.qadv")
+
+        keep(self.plain, "plain")  # first, so that no paid work meets a folder that is closed
         attacks = self._measured_attacks()
         self.say("Measuring Table 1 on Aer")
         table = measure_methods(self.plain.model_, self.shown[0][0], self.seed)
@@ -157,7 +163,7 @@ class Experiment:
         models = {"plain": self.plain}
         for name, method in (("paper_defence", "paper"), ("hardened", "auto")):
             models[name] = harden(self.plain, self.X, self.y, THREAT, method=method)
-            save(models[name], folder / f"{name}.qadv")
+            keep(models[name], name)
         self.say(f"Attacking and certifying all {len(self.X_test):,} test rows on the exact engine")
         curves, at = self._curves(models), FIDELITIES.index(THREAT.f)
         results = {
@@ -206,7 +212,7 @@ def summary(results: dict[str, Any]) -> str:
         format_table(results["table1"]),
         "",
         *(
-            f"With {name}, one step fooled the model on {sum(found['success'])} of {len(found['success'])}."
+            f"One step with {name} won {sum(found['success'])} of {len(found['success'])}."
             for name, found in results["measured_attacks"].items()
         ),
         "",

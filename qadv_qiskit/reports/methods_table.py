@@ -45,12 +45,13 @@ def measure_methods(model: Model, row: Array, seed: int) -> list[dict[str, Any]]
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
+        error = np.linalg.norm(found.values - exact) / (np.linalg.norm(exact) or 1)
         table.append({
             "method": name,
             "circuits": found.usage.circuits,
             "shots": found.usage.shots,
             "two_qubit_gates": found.usage.two_qubit_gates,
-            "relative_error": float(np.linalg.norm(found.values - exact) / (np.linalg.norm(exact) or 1)),
+            "relative_error": float(error),
             "seconds": seconds,
             "peak_megabytes": peak / 1e6,
         })  # fmt: skip

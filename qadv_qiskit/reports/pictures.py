@@ -55,10 +55,13 @@ def budget_chart(data: dict[str, Any]) -> Figure:
     )
     axes.axhline(data["clean"]["value"], color=GREY, linestyle="--", linewidth=1, label="Clean")
     errors = np.abs(attacked[2:] - attacked[1])
-    axes.errorbar(*attacked[:2], errors, fmt="o", color=ORANGE, markersize=5, label="Attacked")
+    axes.errorbar(
+        attacked[0], attacked[1], errors, fmt="o", color=ORANGE, markersize=5, label="Attacked"
+    )
     axes.plot(*certified[:2], color=BLUE, label="Certified")
     axes.fill_between(certified[0], *certified[2:], color=BLUE, alpha=0.18, linewidth=0)
     axes.axvline(data["threat"]["level"], color="#bbbbbb", linewidth=1, zorder=0)
+    axes.locator_params(axis="x", nbins=5)
     if kind == "Fidelity":
         axes.invert_xaxis()
     tidy(

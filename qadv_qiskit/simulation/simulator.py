@@ -114,7 +114,8 @@ class Simulator:
         known = self._forms
         if known is not None and known.shape[1] == width and known.dtype == dtype:
             return known
-        basis, identity = np.eye(width, dtype=dtype), np.eye(len(self._bias))
+        basis: Array = np.eye(width, dtype=dtype)
+        identity = np.eye(len(self._bias))
         if 16 * width * self._size > STORE_BYTES or width * self._size > self._bound.program.work:
             forms = np.array([self.apply(weights, basis).T for weights in identity])
         else:
@@ -170,7 +171,7 @@ class Simulator:
         """The fidelity between the final states of two sets of rows."""
 
         def work(rows: slice) -> Array:
-            return np.vecdot(self._run(first[rows])[1], self._run(second[rows])[1], axis=0)
+            return dots(self._run(first[rows])[1].T, self._run(second[rows])[1].T)
 
         return np.abs(np.concatenate(self._each(work, len(first)))) ** 2
 

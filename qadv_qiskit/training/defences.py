@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from qadv_qiskit.attacks.goal import Goal
 from qadv_qiskit.attacks.search import Search
 from qadv_qiskit.certificates.certify import certify
 from qadv_qiskit.certificates.dense import Duel
-from qadv_qiskit.engines.base import Engine
+from qadv_qiskit.engines.base import Engine, Work
 from qadv_qiskit.engines.exact import ExactEngine
 from qadv_qiskit.losses import CrossEntropy, squared
 from qadv_qiskit.model.encodings import Batch
@@ -118,8 +119,8 @@ class Defence:
         if self.exact and model.inputs is None and self.threat.isotropic:
             proof = certify(model, rows, labels)
             return proof.robust_accuracy(self.threat) + _CLEAN_WORTH * float(proof.correct.mean())
-        settings = {"steps": 10, "restarts": 1} if self.exact else {"method": "step"}
-        found = attack(model, rows, labels, self.threat, engine=self.engine, seed=0, **settings)  # type: ignore[arg-type]
+        how: dict[str, Any] = {"steps": 10, "restarts": 1} if self.exact else {"method": "step"}
+        found = attack(model, rows, labels, self.threat, engine=self.engine, seed=0, **how)
         clean = float(np.mean(model.predict(rows, self.engine) == labels))
         return found.robust_accuracy + _CLEAN_WORTH * clean
 
@@ -197,9 +198,9 @@ class Defence:
     def price(self, method: str) -> Usage:
         """The most that a method can use on a circuit engine."""
 
-        def cost(work: str, count: int) -> Usage:
+        def cost(work: Work, count: int) -> Usage:
             batch = self.model.encoding.encode(np.resize(self.rows, (count, self.rows.shape[1])))
-            return self.engine.price(self.model, batch, work, worst=True)  # type: ignore[arg-type]
+            return self.engine.price(self.model, batch, work, worst=True)
 
         if method == "paper":
             size = min(PAPER_SCHEDULE.batch_size, len(self.rows))
