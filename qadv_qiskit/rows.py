@@ -1,6 +1,5 @@
 """Checks and overflow-safe arithmetic for arrays that hold one sample a row."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -61,8 +60,8 @@ def norms(rows: Array) -> Array:
     """Euclidean norms along the last axis, right even where the squares overflow or vanish."""
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         result = np.sqrt(dots(rows, rows).real)
-    extreme = ~((result > 1e-140) & (result < 1e140))
-    if extreme.any():
+    if result.size and not 1e-140 < result.min() <= result.max() < 1e140:
+        extreme = ~((result > 1e-140) & (result < 1e140))
         result[extreme] = np.hypot.reduce(np.abs(rows[extreme]), axis=-1)
     return result
 
@@ -73,7 +72,7 @@ def unit(rows: Array) -> Array:
     return rows / np.where(length > 0, length, 1.0)
 
 
-def chunks(count: int, size: int) -> Iterator[slice]:
+def chunks(count: int, size: int) -> list[slice]:
     """Slices of near-equal length, at most `size`, that cover `count` rows."""
     parts = -(-count // max(1, size))
-    return (slice(count * i // parts, count * (i + 1) // parts) for i in range(parts))
+    return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]

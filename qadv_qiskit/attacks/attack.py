@@ -51,7 +51,7 @@ def _features(features: Any, rows: Array) -> Array:
 def _parts(engine: Engine, rows: Array) -> list[slice]:
     """Exact work goes a cache-sized chunk at a time; circuits go together, in few jobs."""
     size = max(64, _CHUNK_VALUES // rows.shape[1]) if isinstance(engine, ExactEngine) else len(rows)
-    return list(chunks(len(rows), size))
+    return chunks(len(rows), size)
 
 
 def search_examples(

@@ -59,6 +59,6 @@ def _solve(
         found = nearest(values, units[members[part]] @ vectors.conj(), tie, duel.loses_ties)
         return duel, members[part], found._replace(states=found.states @ vectors.T)
 
-    parts = list(chunks(len(members), max(128, (1 << 16) // len(values))))
+    parts = chunks(len(members), max(128, (1 << 16) // len(values)))
     for some in chunks(len(parts), 32):
-        yield from each(work, parts[some], heavy=True)
+        yield from each(work, parts[some])

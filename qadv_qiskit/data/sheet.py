@@ -52,7 +52,7 @@ def _separator(lines: list[str], path: Path) -> str:
 
 
 def _find_header(head: list[list[str]], wanted: set[str]) -> tuple[bool, int]:
-    """Whether there is a header, and the first row that is it or is data. Before that is a title."""
+    """Whether there is a header, and the row where it or the data begin, after any title."""
     width = max(Counter(map(filled, head)).items(), key=lambda pair: pair[::-1])[0]
     wide = [i for i, cells in enumerate(head) if filled(cells) > max(1, width / 2)]
     wordy = None

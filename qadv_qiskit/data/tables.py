@@ -7,7 +7,7 @@ import io
 import logging
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,14 +30,20 @@ class Table(NamedTuple):
 def _read_plain(lines: list[str], sheet: Sheet) -> tuple[Array, list[str]] | None:
     """A table with nothing unusual in it, by NumPy's reader, in a tenth of the time and memory."""
     labels: list[str] = []
-    others = {i: len for i in range(sheet.width) if i not in sheet.features}
+
+    def keep(cell: str) -> float:
+        labels.append(cell.strip())
+        return 0.0
+
+    numeric = set(sheet.features)
+    converters: dict[Any, Any] = {i: len for i in range(sheet.width) if i not in numeric}
     try:
         grid = np.loadtxt(
             lines[sheet.start - 1 :],
             delimiter=sheet.separator,
             comments=None,
             quotechar='"',
-            converters={**others, sheet.label: lambda cell: labels.append(cell.strip()) or 0},  # type: ignore[func-returns-value]
+            converters=converters | {sheet.label: keep},
             ndmin=2,
         )
     except ValueError:

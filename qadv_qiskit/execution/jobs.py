@@ -41,6 +41,18 @@ class Sampling(NamedTuple):
         return (self.shots or 0) * len(self.noise_factors)
 
 
+class _Bindings(BindingsArray):
+    """The Runtime client asks for the whole array once a row; Qiskit would copy it each time."""
+
+    def __init__(self, parameters: tuple[Any, ...], values: Array) -> None:
+        super().__init__({parameters: values})
+        self._whole = parameters, values
+
+    def as_array(self, parameters: Any = None) -> Array:
+        same = parameters is not None and tuple(parameters) == self._whole[0]
+        return self._whole[1] if same else super().as_array(parameters)
+
+
 class Part(NamedTuple):
     """Some rows of the PUB with the given number."""
 
@@ -56,7 +68,7 @@ class Part(NamedTuple):
     def estimator_pub(self) -> EstimatorPub:
         """The PUB in which every row meets every observable."""
         circuit, values = self.compiled.circuit, self.values()[:, None, self.compiled.order]
-        bindings = BindingsArray({tuple(circuit.parameters): values})
+        bindings = _Bindings(tuple(circuit.parameters), values)
         return EstimatorPub(circuit, self.compiled.observables(self.pub.labels), bindings)
 
 

@@ -97,7 +97,7 @@ class AerRunner(_InProcess):
         if width > (limit := MAX_DENSITY_QUBITS if exact_noise else MAX_SIMULATED_QUBITS):
             need = 2.0 ** (width * (1 + exact_noise) - 26)
             raise SizeError(
-                f"Simulating {width} qubits would need about {need:,.0f} GiB of memory. "
+                f"Simulating {width} qubits would need about {need:,.4g} GiB of memory. "
                 f"The limit is {limit} qubits."
             )
         if job.shots is not None:

@@ -104,11 +104,9 @@ def _read(path: Path) -> dict[str, dict[str, Any]]:
         tables = tomllib.loads(read_bytes(path, 1 << 20).decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise FileError(f"{path} is not valid TOML in UTF-8: {error}") from None
-    _refuse_secrets({key: v for t in tables.values() if isinstance(t, dict) for key, v in t.items()},
-                    str(path))  # fmt: skip
     for name, table in tables.items():
+        _refuse_secrets(table if isinstance(table, dict) else {name: table}, str(path))
         if not isinstance(table, dict):
-            _refuse_secrets({name: None}, str(path))
             raise FileError(f"{path}: {name!r} must be inside a profile, under a [name] line.")
     return tables
 

@@ -17,7 +17,7 @@ def check_qubits(num_qubits: int) -> None:
     """Refuse state vectors past the limit, and say how much memory they would need."""
     if num_qubits > MAX_QUBITS:
         raise SizeError(
-            f"{num_qubits} qubits would need about {2.0 ** min(num_qubits - 21, 1000):,.0f} GiB of "
+            f"{num_qubits} qubits would need about {2.0 ** min(num_qubits - 21, 1000):,.4g} GiB of "
             f"memory for state vectors. The limit is {MAX_QUBITS} qubits."
         )
 
@@ -107,9 +107,10 @@ class AmplitudeEncoding:
             )
         vectors = self.reduce(rows)
         length = norms(vectors)
-        after = "" if self.reducer is None else " (once reduced)"
-        refuse_rows(length == 0, f"is all zeros{after}, so it is no quantum state")
-        refuse_rows(~np.isfinite(length), "is too large to normalise")
+        if not 0 < length.min() <= length.max() < np.inf:
+            after = "" if self.reducer is None else " (once reduced)"
+            refuse_rows(length == 0, f"is all zeros{after}, so it is no quantum state")
+            refuse_rows(~np.isfinite(length), "is too large to normalise")
         return Batch(vectors / length[:, None], length)
 
     def pad(self, units: Array) -> Array:

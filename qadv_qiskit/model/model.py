@@ -207,8 +207,7 @@ class Model:
 
     def variables(self, values: Array) -> Array:
         """The inputs and then the weights, a column a sample: what `gates.varying` takes."""
-        weights = np.broadcast_to(self.weights[:, None], (len(self.weights), len(values)))
-        return np.concatenate([values.T, weights])
+        return np.concatenate([values.T, self.weights[:, None].repeat(len(values), axis=1)])
 
     def varying_angles(self, values: Array) -> tuple[Array, Array]:
         """The angles that depend on the data, and the entries of their Jacobian."""

@@ -94,6 +94,7 @@ class Observables:
         """The same Pauli terms with other multiples of the identity."""
         result = copy.copy(self)
         result.bias = np.array(bias, float)
+        vars(result).pop("scale", None)
         return result
 
     def operators(self) -> tuple[SparsePauliOp, ...]:
@@ -107,7 +108,7 @@ class Observables:
             for row in np.column_stack([self.bias, self.coefficients])
         )
 
-    @property
+    @cached_property
     def scale(self) -> float:
         """A bound on the size of any output."""
         return float((np.abs(self.coefficients).sum(axis=1) + np.abs(self.bias)).max())

@@ -38,11 +38,13 @@ class Bound:
         small = 0 < 16 * size * count <= STORE_BYTES
         self._tables = program.phases.tables(angles[:, 0], 0, count) if small else None
 
-    def table(self, number: int) -> Array:
-        """One of the shared diagonals."""
+    def table(self, number: int, undo: bool) -> Array:
+        """One of the shared diagonals, or its inverse."""
         if self._tables is None:
-            return self.program.phases.tables(self.angles[:, 0], number, number + 1)[0]
-        return self._tables[number]
+            table = self.program.phases.tables(self.angles[:, 0], number, number + 1)[0]
+        else:
+            table = self._tables[number]
+        return table.conj() if undo else table
 
 
 class Pass:
@@ -83,29 +85,21 @@ class Pass:
             return states
         if isinstance(stage, Shuffle):
             return states.take(stage.target if undo else stage.source, axis=0)
-        if isinstance(stage, Phase | DataPhase):
-            table = (
-                self._bound.table(stage.number) if isinstance(stage, Phase) else self._table(stage)
-            )
-            return states * (table.conj() if undo else table)
+        if isinstance(stage, Phase):
+            return states * self._bound.table(stage.number, undo)
+        if isinstance(stage, DataPhase):
+            return states * (self._table(stage).conj() if undo else self._table(stage))
         matrices = stage.matrix[None] if isinstance(stage, Fixed) else self._table(stage)
         return _apply_matrices(matrices.conj().mT if undo else matrices, stage.qubits, states)
 
-    def _has_slopes(self, stage: Stage, weights: bool) -> bool:
-        if isinstance(stage, Layer):
-            return weights and bool(self._layers.trained[stage.number])
-        if isinstance(stage, Phase):
-            return weights and stage.trained
-        return isinstance(stage, DataPhase | Opaque)
-
     def forward(self, states: Array, weights: bool | None = None) -> Array:
         """U·states. Before `slopes`, pass the same `weights`, to keep the states that it needs."""
-        kept = [weights is not None and self._has_slopes(stage, weights) for stage in self._stages]
+        kept = () if weights is None else self._bound.program.turning[weights]
         size = 16 * len(states) * max(states.shape[1], self._angles[True].shape[1])
-        fits = size * sum(kept) <= STORE_BYTES
+        fits = size * len(kept) <= STORE_BYTES
         for index, stage in enumerate(self._stages):
             states = self._apply(stage, states)
-            if fits and kept[index]:
+            if fits and index in kept:
                 self._trail[index] = states
         return states
 
@@ -137,7 +131,7 @@ class Pass:
         first = 0 if weights else self._bound.program.first_varying
         for index in reversed(range(first, len(self._stages))):
             stage = self._stages[index]
-            if self._has_slopes(stage, weights):
+            if index in self._bound.program.turning[weights]:
                 states = self._trail.get(index, states)
                 if states.dtype != duals.dtype:
                     states, duals = states.astype(complex), duals.astype(complex, copy=False)

@@ -38,8 +38,10 @@ def apply_factor(matrix: Array, group: slice, states: Array) -> Array:
     """A real matrix on the qubits in `group`, applied to every column."""
     parts = states.view(float)
     inner = parts.shape[1] << group.start
-    if inner <= 2 and len(states) > 64:
-        wide = matrix.T if inner == 1 else np.kron(matrix.T, np.eye(2))
+    if inner <= 2 and len(states) > 64:  # one long product in place of many thin ones
+        wide = (matrix.T[:, None, :, None] * np.eye(inner)[:, None]).reshape(
+            inner * len(matrix), -1
+        )
         result = parts.reshape(-1, len(wide)) @ wide
     else:
         result = matrix @ parts.reshape(-1, len(matrix), inner)
@@ -70,7 +72,7 @@ class Layers:
     """
 
     def __init__(self, layers: Sequence[Sequence[Turn | Rotation]], num_qubits: int) -> None:
-        self.groups = list(chunks(num_qubits, FACTOR_QUBITS))
+        self.groups = chunks(num_qubits, FACTOR_QUBITS)
         self._fixed = np.zeros((len(layers), num_qubits))
         free = []
         for index, layer in enumerate(layers):

@@ -129,6 +129,7 @@ class Program:
 
     Attributes:
         first_varying: The first stage that depends on the data.
+        turning: The stages that give a derivative, by whether the weights' are wanted.
         work: The time for one state to pass through, in the multiply-adds of a matrix product.
     """
 
@@ -147,5 +148,13 @@ class Program:
         self.first_varying = next(
             (i for i, stage in enumerate(self.stages) if varies(stage)), len(self.stages)
         )
+        data = {i for i, stage in enumerate(self.stages) if isinstance(stage, DataPhase | Opaque)}
+        trained = {i for i, stage in enumerate(self.stages) if self._is_trained(stage)}
+        self.turning = {False: data, True: data | trained}
         passes = sum(map(len, self.layers.active)) + len(self.stages) / 2
         self.work = (4 + passes) * (32 << gates.num_qubits)
+
+    def _is_trained(self, stage: Stage) -> bool:
+        if isinstance(stage, Layer):
+            return bool(self.layers.trained[stage.number])
+        return isinstance(stage, Phase) and stage.trained

@@ -17,7 +17,8 @@ from qadv_qiskit.simulation.adjoint import STORE_BYTES, Bound, Pass
 from qadv_qiskit.simulation.program import Program
 from qadv_qiskit.simulation.threads import each, keep_heap
 
-CHUNK_AMPLITUDES = 1 << 15
+CHUNK_AMPLITUDES = 1 << 16
+_WORTH_SHARING = 5e7  # multiply-adds, past which even one chunk is split between threads
 _NO_ANGLES = np.empty((0, 1))
 
 Result = TypeVar("Result")
@@ -51,8 +52,10 @@ class Simulator:
         self._rows_seen = 0
 
     def _each(self, work: Callable[[slice], Result], count: int) -> list[Result]:
-        rows = max(CHUNK_AMPLITUDES // self._size, min(4, (1 << 18) // self._size))
-        return each(work, chunks(count, rows), heavy=True)
+        rows = max(CHUNK_AMPLITUDES // self._size, min(8, 4 * CHUNK_AMPLITUDES // self._size))
+        if count * self._bound.program.work > _WORTH_SHARING:
+            rows = min(rows, -(-count // 2))
+        return each(work, chunks(count, rows))
 
     def _run(self, values: Array, weights: bool | None = None) -> tuple[Pass, Array, Array]:
         """The pass, its final states, and the entries of the varying angles' Jacobian."""
@@ -154,8 +157,8 @@ class Simulator:
 
     @staticmethod
     def _each_by_forms(work: Callable[[slice], Result], forms: Array, count: int) -> list[Result]:
-        rows = max(256, 4 * CHUNK_AMPLITUDES // (len(forms) * forms.shape[1]))
-        return each(work, chunks(count, rows), heavy=True)
+        rows = max(256, 2 * CHUNK_AMPLITUDES // (len(forms) * forms.shape[1]))
+        return each(work, chunks(count, rows))
 
     def outputs(self, values: Array) -> Array:
         """The expectation values, (samples, observables)."""

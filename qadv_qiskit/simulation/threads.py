@@ -1,6 +1,6 @@
 """Spreading chunks of rows over the processor's cores."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -26,12 +26,11 @@ def keep_heap() -> None:
     np.empty(30 << 20, np.uint8)
 
 
-def each(work: Callable[[slice], Result], parts: Iterable[slice], heavy: bool) -> list[Result]:
-    """`work` on every part, in order. Heavy parts share the threads that BLAS is allowed."""
-    slices = list(parts)
-    if heavy and len(slices) > 1:
+def each(work: Callable[[slice], Result], parts: Sequence[slice]) -> list[Result]:
+    """`work` on every part, in order. Several parts share the threads that BLAS is allowed."""
+    if len(parts) > 1:
         threads = min([MAX_THREADS, *(library["num_threads"] for library in _blas().info())])
         if threads > 1:
             with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-                return list(pool.map(work, slices))
-    return [work(part) for part in slices]
+                return list(pool.map(work, parts))
+    return [work(part) for part in parts]

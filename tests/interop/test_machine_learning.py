@@ -29,7 +29,7 @@ def network(kind, width=2, features=None, edit=lambda circuit: circuit, **option
 
 
 def measure_crossed(circuit):
-    measured = QuantumCircuit(circuit.qregs[0], ClassicalRegister(2, "meas")).compose(circuit)
+    measured = QuantumCircuit(circuit.qubits, ClassicalRegister(2, "meas")).compose(circuit)
     measured.measure([2, 0], [0, 1])
     return measured
 
