@@ -116,9 +116,8 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = (
-            True  # on blobs round the origin, as x and −x are one state
-        )
+        # On blobs round the origin, as x and −x are one state.
+        tags.classifier_tags.poor_score = True
         return tags
 
     def _width(self, features: int, classes: int) -> int:

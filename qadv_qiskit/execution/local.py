@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from qadv_qiskit.circuits.pubs import Measured
 from qadv_qiskit.errors import InputError, JobError, SizeError
@@ -14,6 +13,7 @@ from qadv_qiskit.execution.device import Compiled, Device
 from qadv_qiskit.execution.jobs import Job, Part, Sampling
 from qadv_qiskit.execution.patch import Patch
 from qadv_qiskit.execution.runtime import RuntimeOptions, check_size, read_result
+from qadv_qiskit.progress import tracked
 
 MAX_SIMULATED_QUBITS = 26
 MAX_DENSITY_QUBITS = 12
@@ -58,8 +58,7 @@ class _InProcess:
         raise NotImplementedError
 
     def run(self, jobs: Sequence[Job], done: Done) -> None:
-        hidden = len(jobs) < 2 or (None if self._progress is None else not self._progress)
-        for job in tqdm(jobs, unit="job", disable=hidden, leave=False):
+        for job in tracked(jobs, "jobs", len(jobs) > 1 and self._progress):
             results = [self._measure(job, part) for part in job.parts]
             if not all(np.isfinite(result.values).all() for result in results):
                 raise JobError(

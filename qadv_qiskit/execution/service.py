@@ -10,7 +10,7 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from qadv_qiskit.errors import JobError, ServiceError
 from qadv_qiskit.execution.account import Account, logger

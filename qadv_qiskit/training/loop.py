@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from qadv_qiskit.engines.base import Engine
 from qadv_qiskit.losses import Loss
 from qadv_qiskit.model.encodings import Batch
 from qadv_qiskit.model.model import Model
+from qadv_qiskit.progress import tracked
 from qadv_qiskit.rows import Array
 from qadv_qiskit.training.optimizers import OPTIMIZERS
 
@@ -93,10 +93,7 @@ def train(
         return model.with_weights(values[:split], values[split:] if schedule.bias_rate else None)
 
     batches = _batches(count, schedule.batch_size, random)
-    hidden = None if progress is None else not progress
-    for step in tqdm(
-        range(1, schedule.steps + 1), label, disable=hidden, leave=False, delay=progress is None
-    ):
+    for step in tracked(range(1, schedule.steps + 1), label, progress):
         slope = objective(at(optimizer.probe), next(batches))
         optimizer.step(np.concatenate([slope.weights, slope.bias]))
         history["loss"].append(slope.loss)
