@@ -12,7 +12,7 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qadv_qiskit.circuits.line import append_line, line_angles, line_cost, line_parameters
-from qadv_qiskit.circuits.tree import append_tree, tree_angles
+from qadv_qiskit.circuits.tree import append_level, append_tree, detours, tree_angles
 from qadv_qiskit.rows import Array, dots, unit
 
 
@@ -115,3 +115,32 @@ class Loader:
             return np.ones(len(states))
         core, _ = _split_off(states, self.dropped)
         return np.minimum(dots(core, core), 1)
+
+
+@dataclass(frozen=True)
+class PointerLoader(Loader):
+    """A tree with half the gates, for when the first branch is a basis state.
+
+    Both branches go down the second one's tree. In the first, the qubits above each level are
+    definite, so one rotation under the ancilla's control corrects what that level did.
+    """
+
+    ancilla: bool = True
+    line: bool = False
+
+    @property
+    def size(self) -> int:
+        return (1 << self.num_qubits) - 1 + 2 * self.num_qubits
+
+    def append(self, circuit: QuantumCircuit, angles: Sequence[Any]) -> None:
+        ancilla, halves = self.num_qubits, iter(angles[(1 << self.num_qubits) - 1 :])
+        circuit.h(ancilla)
+        for level in range(self.num_qubits):
+            append_level(circuit, angles, level, self.num_qubits)
+            for _ in range(2):  # they add where the ancilla is 0, and cancel where it is 1
+                circuit.ry(next(halves), ancilla - 1 - level)
+                circuit.cx(ancilla, ancilla - 1 - level)
+
+    def angles(self, branches: Array) -> Array:
+        turns = detours(branches[:, 1], branches[:, 0].argmax(axis=1))
+        return np.hstack([tree_angles(branches[:, 1]), turns.repeat(2, axis=1) / 2])

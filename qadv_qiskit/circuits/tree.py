@@ -30,11 +30,27 @@ def tree_angles(states: Array) -> Array:
     return np.hstack(levels[::-1])
 
 
+def append_level(circuit: QuantumCircuit, angles: Sequence[Any], level: int, width: int) -> None:
+    """Turn one of the first `width` qubits, under the control of the `level` above it."""
+    wires = circuit.qubits[width - 1 - level : width]
+    for step in range(1 << level):
+        circuit.ry(angles[(1 << level) - 1 + step], wires[0])
+        if level:
+            circuit.cx(wires[1 + min(ruler(step), level - 1)], wires[0])
+
+
 def append_tree(circuit: QuantumCircuit, angles: Sequence[Any], first_level: int = 0) -> None:
     """Prepare a state on all the circuit's qubits from |0…0⟩, the last qubit first."""
     for level in range(first_level, circuit.num_qubits):
-        target = circuit.num_qubits - 1 - level
-        for step in range(1 << level):
-            circuit.ry(angles[(1 << level) - 1 + step], target)
-            if level:
-                circuit.cx(target + 1 + min(ruler(step), level - 1), target)
+        append_level(circuit, angles, level, circuit.num_qubits)
+
+
+def detours(states: Array, indices: Array) -> Array:
+    """For each level, the further turn that would take a row's tree to a basis state instead."""
+    turns, rows = [], np.arange(len(states))
+    while states.shape[1] > 1:
+        zero, one = states[:, 0::2], states[:, 1::2]
+        indices, bits = np.divmod(indices, 2)
+        turns.append(np.pi * bits - 2 * np.arctan2(one[rows, indices], zero[rows, indices]))
+        states = np.hypot(zero, one)
+    return np.column_stack(turns[::-1])

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from qiskit.primitives import DataBin, PubResult
 from qiskit_aer.primitives import EstimatorV2
 
 from qadv_qiskit.circuits.walsh import walsh
-from qadv_qiskit.rows import Array
+from qadv_qiskit.rows import Array, chunks
+
+_ROWS_WORTH_A_COPY = 64
 
 
 class OneBasisEstimator(EstimatorV2):
@@ -35,9 +38,11 @@ class OneBasisEstimator(EstimatorV2):
         circuit.save_probabilities(read.tolist())
         parameters = tuple(circuit.parameters)
         values = pub.parameter_values.as_array(parameters).reshape(-1, len(parameters))
-        binds = dict(zip(parameters, values.T.copy(), strict=True))
-        result = self._backend.run(circuit, parameter_binds=[binds], shots=1).result()
-        chances = np.array([result.data(row)["probabilities"] for row in range(len(values))])
+        # Aer gives the rows of one circuit to one core, and each copy takes time to hand over.
+        parts = chunks(len(values), max(_ROWS_WORTH_A_COPY, -(-len(values) // cpu_count())))
+        binds = [dict(zip(parameters, values[part].T.copy(), strict=True)) for part in parts]
+        result = self._backend.run([circuit] * len(binds), parameter_binds=binds, shots=1).result()
+        chances = np.array([row.data.probabilities for row in result.results])
         for bit, qubit in enumerate(read.tolist() if self.readout else ()):
             chances = (self.readout[qubit].T @ chances.reshape(-1, 2, 1 << bit)).reshape(
                 chances.shape

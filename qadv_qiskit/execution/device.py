@@ -51,7 +51,7 @@ class Compiled:
             placed = [
                 SparseObservable(label).apply_layout(self.positions, width) for label in labels
             ]
-            self._observables[labels] = ObservablesArray(placed)
+            self._observables[labels] = ObservablesArray(placed, width, validate=False)
         return self._observables[labels]
 
     def measured(self, label: str) -> list[int]:
@@ -109,8 +109,11 @@ class Device:
 
     def _transpile(self, template: Template) -> QuantumCircuit:
         if self.target is None or self.errors is None:
-            level = min(self._level, 1)  # more only costs time where gates have no error
-            return transpile(template.build(), basis_gates=self._basis, optimization_level=level)
+            # Where gates have no error, optimising costs more time than it saves.
+            if set((circuit := template.build()).count_ops()).issubset(self._basis or ()):
+                return circuit
+            level = min(self._level, 1)
+            return transpile(circuit, basis_gates=self._basis, optimization_level=level)
         if template.num_qubits > self.target.num_qubits:
             raise SizeError(
                 f"This circuit needs {template.num_qubits} qubits, "

@@ -69,7 +69,8 @@ class Part(NamedTuple):
         """The PUB in which every row meets every observable."""
         circuit, values = self.compiled.circuit, self.values()[:, None, self.compiled.order]
         bindings = _Bindings(tuple(circuit.parameters), values)
-        return EstimatorPub(circuit, self.compiled.observables(self.pub.labels), bindings)
+        observables = self.compiled.observables(self.pub.labels)
+        return EstimatorPub(circuit, observables, bindings, validate=False)
 
 
 @dataclass(eq=False)

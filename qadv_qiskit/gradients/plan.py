@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from qadv_qiskit.circuits.loading import Loader
+from qadv_qiskit.circuits.loading import Loader, PointerLoader
 from qadv_qiskit.circuits.pubs import Measured, Pub
 from qadv_qiskit.circuits.templates import Kind, Template
 from qadv_qiskit.model.encodings import AmplitudeEncoding
@@ -55,8 +55,10 @@ class Request:
 
     def template(self, kind: Kind, basis: str) -> Template:
         """The model's circuit of this kind."""
-        loader = None
-        if self.model.inputs is None:
+        loader: Loader | None = None
+        if kind == "hadamard" and self.features is None and not self.line:
+            loader = PointerLoader(self.model.num_qubits)
+        elif self.model.inputs is None:
             loader = Loader(self.model.num_qubits, kind != "outputs", self.line, self.dropped)
         return Template(self.model.gates, kind, basis, loader)
 

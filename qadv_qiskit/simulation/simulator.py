@@ -117,24 +117,45 @@ class Simulator:
         known = self._forms
         if known is not None and known.shape[1] == width and known.dtype == dtype:
             return known
-        basis: Array = np.eye(width, dtype=dtype)
-        identity = np.eye(len(self._bias))
-        if 16 * width * self._size > STORE_BYTES or width * self._size > self._bound.program.work:
-            forms = np.array([self.apply(weights, basis).T for weights in identity])
-        else:
-            columns = np.hstack(self._each(lambda rows: self._run(basis[rows].real)[1], width))
-            forms = np.array([self._sandwich(columns, weights, dtype) for weights in identity])
-            forms.reshape(len(forms), -1)[:, :: width + 1] += self._bias[:, None]
+        if (forms := self._diagonal_forms(width, dtype)) is None:
+            basis: Array = np.eye(width, dtype=dtype)
+            forms = np.array([self.apply(weights, basis).T for weights in np.eye(len(self._bias))])
         if forms.nbytes <= STORE_BYTES:
             self._forms = forms
         return forms
 
-    def _sandwich(self, columns: Array, weights: Array, dtype: type) -> Array:
-        duals = self._duals(columns, weights[None])
-        if dtype is complex or columns.dtype.kind != "c":
-            product = columns.conj().T @ duals
-            return product.astype(complex) if dtype is complex else product.real
-        return np.vstack([columns.real, columns.imag]).T @ np.vstack([duals.real, duals.imag])
+    def _diagonal_forms(self, width: int, dtype: type) -> Array | None:
+        """The forms of diagonal observables, if this way is quicker.
+
+        Each is its least value plus Σ height · U†|j⟩⟨j|U over the states j that lie above that.
+        For a Pauli string those are half the states, and each passes through U only once.
+        """
+        if set(self._bands) != {0} or width * self._size > 2 * self._bound.program.work:
+            return None
+        floors = self._bands[0].min(axis=1)
+        heights = self._bands[0] - floors[:, None]
+        raised = heights > 1e-15 * heights.max(axis=1, keepdims=True)
+        states = np.flatnonzero(raised.any(axis=0))
+        if not 0 < len(states) <= min(2 * width, STORE_BYTES / 16 / width):
+            return None
+
+        def undone(part: slice) -> Array:
+            basis = (np.arange(self._size)[:, None] == states[part]).astype(float)
+            return Pass(self._bound, _NO_ANGLES).backward(basis)[:width]
+
+        columns = np.hstack(self._each(undone, len(states)))
+        forms: Array = np.empty((len(floors), width, width), dtype)
+        for form, height, own in zip(forms, heights[:, states], raised[:, states], strict=True):
+            self._gram(columns.compress(own, axis=1) * np.sqrt(height[own]), form)
+        forms.reshape(len(forms), -1)[:, :: width + 1] += (floors + self._bias)[:, None]
+        return forms
+
+    def _gram(self, vectors: Array, out: Array) -> None:
+        """Σ v·v† over the columns, or its real part. BLAS's own threads would spin on afterwards,
+        and take the cores from the work that follows."""
+        parts = vectors if out.dtype.kind == "c" else vectors.view(float)
+        adjoint = parts.conj().T
+        self._each(lambda rows: np.matmul(parts[rows], adjoint, out=out[rows]), len(out))
 
     def _worthwhile_forms(self, values: Array) -> Array | None:
         """The forms, once enough rows have come for a matrix product to beat the circuit."""

@@ -7,7 +7,7 @@ from qiskit.circuit.library import StatePreparation
 from qiskit.quantum_info import Statevector
 
 import qadv_qiskit as qa
-from qadv_qiskit.circuits.loading import Loader
+from qadv_qiskit.circuits.loading import Loader, PointerLoader
 from tests import reference
 
 amplitude = st.sampled_from([0.0, 1.0, -1.0, 1e-9, -3e-8, 1e-200]) | st.floats(-1, 1)
@@ -32,6 +32,17 @@ def test_every_real_state_is_loaded_exactly(width, ancilla, line, data):
     state = Statevector(prepared(Loader(width, ancilla, line), branches)).data
     wanted = branches.ravel() / np.sqrt(len(branches))
     np.testing.assert_allclose(state, wanted * np.vdot(wanted, state), atol=1e-12)
+
+
+@given(st.integers(1, 5), st.data())
+def test_a_basis_state_beside_any_other_takes_half_the_gates(width, data):
+    unit = np.array(data.draw(st.lists(amplitude, min_size=2**width, max_size=2**width)))
+    unit[-1] -= np.abs(unit).max() < 1e-3
+    pointer = np.eye(2**width)[data.draw(st.integers(0, 2**width - 1))]
+    branches = np.array([pointer, unit / np.linalg.norm(unit)])
+    circuit = prepared(PointerLoader(width), branches)
+    np.testing.assert_allclose(Statevector(circuit).data, branches.ravel() / 2**0.5, atol=1e-12)
+    assert circuit.num_nonlocal_gates() == 2**width - 2 + 2 * width
 
 
 @pytest.mark.parametrize("dropped", [0, 1, 3])
