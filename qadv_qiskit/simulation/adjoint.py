@@ -1,11 +1,10 @@
 """Running a program forwards on states, and backwards on their duals, M·ψ, for derivatives."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from qadv_qiskit.circuits.gates import Fixed, Opaque
 from qadv_qiskit.rows import Array
+from qadv_qiskit.simulation.blocks import apply_matrices
 from qadv_qiskit.simulation.layers import apply_factor, environment
 from qadv_qiskit.simulation.phases import DataPhase, Phase, Shuffle
 from qadv_qiskit.simulation.program import Layer, Program, Stage
@@ -15,17 +14,6 @@ STORE_BYTES = 128 << 20
 # An eighth-order central difference, for the matrix of a gate that has no circuit.
 _STENCIL = ((1, 4 / 5), (2, -1 / 5), (3, 4 / 105), (4, -1 / 280))
 _STEP = 1e-3
-
-
-def _apply_matrices(matrices: Array, qubits: Sequence[int], states: Array) -> Array:
-    """One matrix, or one a column, on any qubits."""
-    width = len(states).bit_length() - 1
-    count = max(len(matrices), states.shape[1])
-    grid = np.broadcast_to(states, (len(states), count)).reshape((2,) * width + (count,))
-    axes = [width] * (len(matrices) > 1) + [width - 1 - qubit for qubit in reversed(qubits)]
-    moved = np.moveaxis(grid, axes, range(len(axes)))
-    result = (matrices @ moved.reshape(*matrices.shape[:2], -1)).reshape(moved.shape)
-    return np.ascontiguousarray(np.moveaxis(result, range(len(axes)), axes)).reshape(-1, count)
 
 
 class Bound:
@@ -90,7 +78,7 @@ class Pass:
         if isinstance(stage, DataPhase):
             return states * (self._table(stage).conj() if undo else self._table(stage))
         matrices = stage.matrix[None] if isinstance(stage, Fixed) else self._table(stage)
-        return _apply_matrices(matrices.conj().mT if undo else matrices, stage.qubits, states)
+        return apply_matrices(matrices.conj().mT if undo else matrices, stage.qubits, states)
 
     def forward(self, states: Array, weights: bool | None = None) -> Array:
         """U·states. Before `slopes`, pass the same `weights`, to keep the states that it needs."""
@@ -176,5 +164,5 @@ class Pass:
             sum(w * (gate.matrix(p + k * step) - gate.matrix(p - k * step)) for k, w in _STENCIL)
             for p in self._points(gate)
         ])  # fmt: skip
-        moved = _apply_matrices(derivatives @ self._table(gate).conj().mT, gate.qubits, states)
+        moved = apply_matrices(derivatives @ self._table(gate).conj().mT, gate.qubits, states)
         return 2 / _STEP * (duals.conj() * moved).real.sum(axis=0)

@@ -6,20 +6,23 @@ becomes a Z rotation between fixed gates, so all that differs between samples is
 
 from cmath import phase
 from collections.abc import Iterable, Iterator
-from math import atan2, pi, remainder
+from math import atan2, cos, pi, remainder, sin
 from typing import Any, NamedTuple
 
 import numpy as np
+from qiskit.quantum_info import Pauli
 
 from qadv_qiskit.circuits.gates import Fixed, Gate, GateList, Opaque, Rotation
 from qadv_qiskit.circuits.walsh import walsh
 from qadv_qiskit.model.encodings import check_qubits
 from qadv_qiskit.rows import Array
+from qadv_qiskit.simulation.blocks import fused, in_a_row
 from qadv_qiskit.simulation.layers import Layers, Turn
 from qadv_qiskit.simulation.phases import DataPhase, Move, Phase, Phases, Shuffle, Twist
 
 _H = np.array([[1, 1], [1, -1]], complex) / np.sqrt(2)
 _S = np.diag([1, 1j])
+_PAULIS = {axis: Pauli(axis.upper()).to_matrix() for axis in "xyz"}
 # V such that the rotation about the first axis is V · (that about the second) · V†.
 _FRAMES = {("x", "z"): _H, ("y", "z"): _S @ _H, ("x", "y"): _S.conj()}
 _NEGLIGIBLE = 1e-15
@@ -67,7 +70,7 @@ def _euler(qubit: int, matrix: Array) -> Iterator[Piece]:
 
 
 def _wide_pieces(gate: Fixed) -> Iterator[Piece]:
-    if gate.operation.name in ("cx", "swap"):
+    if getattr(gate.operation, "name", "") in ("cx", "swap"):
         yield Move(gate.qubits, gate.operation.name)
     elif np.count_nonzero(gate.matrix) == np.count_nonzero(diagonal := gate.matrix.diagonal()):
         for mask, angle in enumerate(-2 * walsh(np.angle(diagonal)) / len(diagonal)):
@@ -77,10 +80,10 @@ def _wide_pieces(gate: Fixed) -> Iterator[Piece]:
         yield gate
 
 
-def _pieces(gates: GateList) -> Iterator[Piece]:
+def _pieces(gates: Iterable[Gate]) -> Iterator[Piece]:
     """The circuit in the pieces that stages hold. Neighbouring fixed gates on a qubit merge."""
     waiting: dict[int, Array] = {}
-    for gate in _reframed(gates.gates):
+    for gate in _reframed(gates):
         if isinstance(gate, Fixed) and len(gate.qubits) == 1:
             earlier = waiting.get(gate.qubits[0])
             waiting[gate.qubits[0]] = gate.matrix if earlier is None else gate.matrix @ earlier
@@ -101,10 +104,10 @@ def _kind(piece: Piece) -> str:
     return "run" if isinstance(piece, Twist | Move) else "alone"
 
 
-def _schedule(gates: GateList) -> list[tuple[str, list[Any]]]:
+def _schedule(gates: Iterable[Gate], num_qubits: int) -> list[tuple[str, list[Any]]]:
     """Put each piece in the earliest stage that can hold it."""
     stages: list[tuple[str, list[Any]]] = []
-    last = [0] * gates.num_qubits
+    last = [0] * num_qubits
     for piece in _pieces(gates):
         kind, place = _kind(piece), max([last[qubit] for qubit in piece.qubits])
         while place < len(stages) and (kind == "alone" or stages[place][0] != kind):
@@ -133,28 +136,52 @@ class Program:
         work: The time for one state to pass through, in the multiply-adds of a matrix product.
     """
 
-    def __init__(self, gates: GateList) -> None:
-        check_qubits(gates.num_qubits)
-        schedule = _schedule(gates)
-        self.layers = Layers([p for kind, p in schedule if kind == "layer"], gates.num_qubits)
-        self.phases = Phases([p for kind, p in schedule if kind == "run"], gates.num_qubits)
-        fused, numbers = iter(self.phases.stages), iter(range(len(schedule)))
+    def __init__(self, gates: Iterable[Gate], num_qubits: int) -> None:
+        check_qubits(num_qubits)
+        schedule = _schedule(gates, num_qubits)
+        self.layers = Layers([p for kind, p in schedule if kind == "layer"], num_qubits)
+        self.phases = Phases([p for kind, p in schedule if kind == "run"], num_qubits)
+        runs, numbers = iter(self.phases.stages), iter(range(len(schedule)))
         self.stages: list[Stage] = []
         for kind, pieces in schedule:
             if kind == "layer":
                 self.stages.append(Layer(next(numbers)))
             else:
-                self.stages += next(fused) if kind == "run" else pieces
+                self.stages += next(runs) if kind == "run" else pieces
         self.first_varying = next(
             (i for i, stage in enumerate(self.stages) if varies(stage)), len(self.stages)
         )
         data = {i for i, stage in enumerate(self.stages) if isinstance(stage, DataPhase | Opaque)}
         trained = {i for i, stage in enumerate(self.stages) if self._is_trained(stage)}
         self.turning = {False: data, True: data | trained}
-        passes = sum(map(len, self.layers.active)) + len(self.stages) / 2
-        self.work = (4 + passes) * (32 << gates.num_qubits)
+        self.work = (4 + sum(map(self._passes, self.stages))) * (32 << num_qubits)
+
+    def _passes(self, stage: Stage) -> float:
+        """Its time, in that of one factor of a layer."""
+        if isinstance(stage, Layer):
+            return 0.5 + len(self.layers.active[stage.number])
+        if isinstance(stage, Fixed | Opaque):
+            return max(2, 2 ** (len(stage.qubits) - 3)) + 2 * (not in_a_row(stage.qubits))
+        return 0.5
 
     def _is_trained(self, stage: Stage) -> bool:
         if isinstance(stage, Layer):
             return bool(self.layers.trained[stage.number])
         return isinstance(stage, Phase) and stage.trained
+
+
+def _frozen(gate: Gate, angles: Array) -> Gate:
+    """The gate as a fixed one, unless it depends on the data."""
+    if isinstance(gate, Rotation) and not gate.angle.varying:
+        half = angles[gate.angle.position] / 2
+        return Fixed(gate.qubits, None, cos(half) * np.eye(2) - 1j * sin(half) * _PAULIS[gate.axis])
+    if isinstance(gate, Opaque) and not varies(gate):
+        values = [angles[angle.position] for angle in gate.angles.values()]
+        return Fixed(gate.qubits, None, gate.matrix(values))
+    return gate
+
+
+def frozen_programs(gates: GateList, angles: Array) -> list[Program]:
+    """Programs for one set of weights, whose gates can merge further: by qubit, and in blocks."""
+    frozen = list(_reframed(_frozen(gate, angles) for gate in gates.gates))
+    return [Program(some, gates.num_qubits) for some in (frozen, fused(frozen, gates.num_qubits))]

@@ -14,11 +14,12 @@ from qadv_qiskit.model.encodings import AmplitudeEncoding
 from qadv_qiskit.model.model import Model
 from qadv_qiskit.rows import Array, chunks, dots
 from qadv_qiskit.simulation.adjoint import STORE_BYTES, Bound, Pass
-from qadv_qiskit.simulation.program import Program
+from qadv_qiskit.simulation.program import Program, frozen_programs
 from qadv_qiskit.simulation.threads import each, keep_heap
 
 CHUNK_AMPLITUDES = 1 << 16
 _WORTH_SHARING = 5e7  # multiply-adds, past which even one chunk is split between threads
+_FREEZING_A_GATE, _CALLING_A_STAGE = 1.5e6, 1e5  # Python's time for each, in multiply-adds
 _NO_ANGLES = np.empty((0, 1))
 
 Result = TypeVar("Result")
@@ -42,12 +43,14 @@ class Simulator:
     def __init__(self, model: Model) -> None:
         keep_heap()
         if (program := _programs.get(model.gates)) is None:
-            program = _programs[model.gates] = Program(model.gates)
+            program = _programs[model.gates] = Program(model.gates.gates, model.num_qubits)
         self._model = copy.copy(model)  # which leaves the model itself free to be collected
         self._size = 1 << model.num_qubits
         self._bands, self._bias = model.readout.bands, model.readout.bias
         angles, self._shared_entries = model.shared_angles()
-        self._bound = Bound(program, angles, self._size)
+        # Only the first can be differentiated by the weights. The second may become a quicker one.
+        self._trainable = self._bound = Bound(program, angles, self._size)
+        self._until_frozen = _FREEZING_A_GATE * len(model.gates.gates)
         self._forms: Array | None = None
         self._rows_seen = 0
 
@@ -56,6 +59,18 @@ class Simulator:
         if count * self._bound.program.work > _WORTH_SHARING:
             rows = min(rows, -(-count // 2))
         return each(work, chunks(count, rows))
+
+    def _expect(self, count: int) -> None:
+        """Freeze the weights in, once the rows that have come would have paid for that."""
+
+        def cost(program: Program) -> float:
+            return count * program.work + _CALLING_A_STAGE * len(program.stages)
+
+        self._until_frozen -= cost(self._bound.program)
+        if self._until_frozen < 0:
+            self._until_frozen, angles = np.inf, self._bound.angles
+            programs = [self._bound.program, *frozen_programs(self._model.gates, angles[:, 0])]
+            self._bound = Bound(min(programs, key=cost), angles, self._size)
 
     def _run(self, values: Array, weights: bool | None = None) -> tuple[Pass, Array, Array]:
         """The pass, its final states, and the entries of the varying angles' Jacobian."""
@@ -66,7 +81,7 @@ class Simulator:
         else:
             angles, entries = self._model.varying_angles(values)
             states = np.eye(self._size, 1)
-        run = Pass(self._bound, angles)
+        run = Pass(self._trainable if weights else self._bound, angles)
         states = run.forward(states, weights)
         if states.shape[1] < len(values):
             states = np.repeat(states, len(values), axis=1)
@@ -110,6 +125,7 @@ class Simulator:
             run, states, _ = self._run(vectors[rows])
             return self._image(run, self._duals(states, weights[None]), vectors)
 
+        self._expect(2 * len(vectors))
         return np.concatenate(self._each(work, len(vectors))) + (weights @ self._bias) * vectors
 
     def forms(self, width: int, dtype: type = float) -> Array:
@@ -143,6 +159,7 @@ class Simulator:
             basis = (np.arange(self._size)[:, None] == states[part]).astype(float)
             return Pass(self._bound, _NO_ANGLES).backward(basis)[:width]
 
+        self._expect(len(states))
         columns = np.hstack(self._each(undone, len(states)))
         forms: Array = np.empty((len(floors), width, width), dtype)
         for form, height, own in zip(forms, heights[:, states], raised[:, states], strict=True):
@@ -168,6 +185,7 @@ class Simulator:
             and count * width**2 < min(2 * self._bound.program.work, STORE_BYTES / 8)
         ):
             return self.forms(width)
+        self._expect(len(values))
         return None
 
     @staticmethod
@@ -197,6 +215,7 @@ class Simulator:
         def work(rows: slice) -> Array:
             return dots(self._run(first[rows])[1].T, self._run(second[rows])[1].T)
 
+        self._expect(2 * len(first))
         return np.abs(np.concatenate(self._each(work, len(first)))) ** 2
 
     def input_slopes(self, values: Array, norms: Array, mix: Mixer | None) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ from qiskit.quantum_info import SparsePauliOp, random_clifford, random_hermitian
 
 import qadv_qiskit as qa
 from qadv_qiskit.losses import squared
-from qadv_qiskit.simulation import adjoint, simulator
+from qadv_qiskit.simulation import adjoint, simulator, threads
 from tests import reference
 
 EXACT = qa.load_engine("exact")
@@ -30,18 +30,20 @@ GATES = [
 ]
 
 
-def random_model(seed, with_inputs):
+def random_model(seed, with_inputs, width=4, length=14):
     """Standard gates whose angles are numbers, weights, inputs or formulas of them."""
-    random, circuit = np.random.default_rng(seed), QuantumCircuit(4)
+    random, circuit = np.random.default_rng(seed), QuantumCircuit(width)
     w, x = ParameterVector("w", 3), ParameterVector("x", 2)
     pool = [0.4, np.pi, *w, 2 * w[0] - w[1], *([*x, x[0] * x[1], x[1] * w[2]] * with_inputs)]
     for qubit, angle in enumerate([*w, *list(x) * with_inputs]):
         circuit.ry(angle, qubit % 4)
-    for index in random.integers(len(GATES), size=14):
+    for index in random.integers(len(GATES), size=length):
         gate = GATES[index]
         angles = [pool[i] for i in random.integers(len(pool), size=len(gate.params))]
-        circuit.append(gate.base_class(*angles), random.permutation(4)[: gate.num_qubits].tolist())
-    observables = [reference.pauli_sum(4, random) for _ in range(2)]
+        circuit.append(
+            gate.base_class(*angles), random.permutation(width)[: gate.num_qubits].tolist()
+        )
+    observables = [reference.pauli_sum(width, random) for _ in range(2)]
     model = qa.Model(
         circuit, observables, weights=random.normal(size=3), inputs=x if with_inputs else None
     )
@@ -68,6 +70,48 @@ def check(model, X, atol=1e-9):
 @given(st.integers(0, 10**6), st.booleans())
 def test_random_circuits_of_standard_gates(seed, with_inputs):
     check(*random_model(seed, with_inputs))
+
+
+@pytest.mark.parametrize("with_inputs", [False, True])
+@pytest.mark.parametrize("way", [0, 1], ids=["by qubit", "in blocks"])
+def test_programs_with_the_weights_frozen_in(way, with_inputs, monkeypatch):
+    chosen, programs = [], simulator.frozen_programs
+
+    def forced(gates, angles):
+        chosen.append(programs(gates, angles)[way])
+        chosen[-1].work = -1e12
+        return chosen[-1:]
+
+    monkeypatch.setattr(simulator, "_FREEZING_A_GATE", 0)
+    monkeypatch.setattr(simulator, "frozen_programs", forced)
+    for seed in range(4):
+        model, X = random_model(seed, with_inputs, width=7, length=30)
+        check(model, X[: 1 + seed % 2])
+        assert simulator.simulator_for(model)._bound.program is chosen[-1]
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("width", [5, 32])
+def test_the_forms_of_diagonal_observables(dtype, width):
+    observables = ["IIZIZ", {"IIIIZ": 0.5, "ZIIII": -2, "IZZII": 0.3, "IIIII": 0.2}, "IIIII"]
+    for some in (observables[:1], observables):
+        model = reference.amplitude_model(5, some)
+        wanted = reference.forms(model)[:, :width, :width]
+        found = simulator.simulator_for(model).forms(width, dtype)
+        np.testing.assert_allclose(found, wanted if dtype is complex else wanted.real, atol=1e-12)
+
+
+def test_threads_keep_the_order_and_stop_at_an_error():
+    parts, started = [slice(i, i + 1) for i in range(50)], []
+    assert threads.each(lambda part: part.start, parts) == list(range(50))
+
+    def fail(part):
+        started.append(part)
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        threads.each(fail, parts)
+    assert len(started) <= threads.MAX_THREADS
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -97,7 +141,9 @@ class MatrixOnly(Gate):
 
 
 @pytest.mark.parametrize("with_inputs", [False, True])
-def test_any_gate_that_has_a_matrix(with_inputs, rng):
+@pytest.mark.parametrize("freezing", [0, np.inf])
+def test_any_gate_that_has_a_matrix(freezing, with_inputs, rng, monkeypatch):
+    monkeypatch.setattr(simulator, "_FREEZING_A_GATE", freezing)
     w, x, circuit = Parameter("w"), Parameter("x"), QuantumCircuit(4)
     angle = x if with_inputs else w / 2
     circuit.append(UnitaryGate(random_unitary(8, seed=1)), [3, 0, 2])
