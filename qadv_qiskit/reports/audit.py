@@ -25,8 +25,9 @@ from qadv_qiskit.results import Usage
 from qadv_qiskit.rows import Array, as_rows, chunks
 from qadv_qiskit.threats import Fidelity, Linf, Threat
 
-# The budgets that are attacked, as shares of the threat's. Circuits are paid for, so get one.
-_SHARES = (0.25, 0.5, 1.0, 1.5, 2.0)
+# Each share of the threat's budget that is attacked, and where its samples fell before: only those
+# that fell to a larger budget are tried at a smaller one. Circuits are paid for, so get the first.
+_TRIALS = ((1.0, np.inf), (2.0, np.inf), (1.5, 2.0), (0.5, 1.0), (0.25, 0.5))
 _WEAKEST = 6
 _Z = 1.959964
 
@@ -61,7 +62,7 @@ def _default_threat(model: Model, rows: Array) -> Threat:
 
 
 class _Attacks:
-    """The attack at rising budgets. A sample that has fallen stays fallen.
+    """The attack at several budgets. A sample that has fallen is fallen at any larger one.
 
     Attributes:
         fell_at: The least share of the budget at which each sample was not robust.
@@ -71,23 +72,26 @@ class _Attacks:
     def __init__(
         self, model: Model, rows: Array, labels: Array, threat: Threat, engine: Engine, seed: int
     ) -> None:
-        self.shares = _SHARES if isinstance(engine, ExactEngine) else (1.0,)
+        trials = _TRIALS if isinstance(engine, ExactEngine) else _TRIALS[:1]
+        self.shares = sorted(part for part, _ in trials)
         self.fell_at = np.full(len(rows), np.inf)
         self.examples, self.predictions = rows.copy(), labels.copy()
         self.fidelity, self.usage = np.ones(len(rows)), Usage()
         self.undecided, self.significant = 0, True
         # The optimal attack's examples are the nearest ones, so one run serves every budget.
         nearest = obstacle(model, engine, threat, targeted=False) is None
-        for part in self.shares[-1:] if nearest else self.shares:
-            if not len(left := np.flatnonzero(np.isinf(self.fell_at))):
-                break
+        for part, above in [(self.shares[-1], np.inf)] if nearest else trials:
+            if not len(left := np.flatnonzero(self.fell_at == above)):
+                continue
             standing = rows if len(left) == len(rows) else rows[left]
             found = attack(
                 model, standing, labels[left], threat.scaled(part), engine=engine, seed=seed
             )
             lost = ~found.robust
-            self.fell_at[left[lost]], self.examples[left[lost]] = part, found.examples[lost]
-            self.predictions[left], self.fidelity[left] = found.predictions, found.fidelity
+            fell = left[lost]
+            self.fell_at[fell], self.examples[fell] = part, found.examples[lost]
+            self.predictions[fell] = found.predictions[lost]
+            self.fidelity[fell] = found.fidelity[lost]
             self.usage, self.method = self.usage + found.usage, found.method
             self.undecided += int(found.undecided.sum())
             self.significant &= found.significant
