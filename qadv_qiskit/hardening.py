@@ -71,9 +71,9 @@ def harden(
     Args:
         method: "certificate" descends on the exact certificate, after "margin", which is a soft
             hinge from several starts. "adversarial" trains on examples remade for each batch.
-            "paper" is the paper's defence, which lowers true robustness. "auto" is "certificate"
-            for amplitude encoding under `Fidelity` or `L2` on the exact engine, and otherwise
-            "adversarial".
+            "paper" is the paper's defence, which does not hold against a fresh attack. "auto" is
+            "certificate" for amplitude encoding under `Fidelity` or `L2` on the exact engine, and
+            otherwise "adversarial".
         steps: For each phase of training, in place of the defaults.
         seed: By default, the classifier's `random_state`.
         callback, progress: As for `QuantumClassifier`.
