@@ -1,8 +1,8 @@
-"""Every feature, small and large, on circuits that nothing was tuned to. About 20 minutes.
+"""Every feature, small and large, on circuits that nothing was tuned to. About 40 minutes.
 
 Each cell is our time and, where there is a peer, how many times faster than the fastest one that
-is. Peers work a row or a step at a time, so past PEER_ROWS their time is scaled from that many.
-PennyLane + JAX runs at 4 and 8 qubits; past that it takes minutes to compile and loses to Qulacs.
+is. Past PEER_ROWS, a peer's time is scaled from that many rows. Its compiling is not counted.
+The arguments, if any, choose among the tables: peers, alone, circuits.
 """
 
 import sys
@@ -22,15 +22,10 @@ PEER_ROWS = {4: 1000, 8: 1000, 12: 50, 14: 10}
 FIT_STEPS, PGD_STEPS, BATCH = 50, 5, 32
 
 
-def classifier(model, **options):
-    """A classifier on the model's own circuit."""
-    part = "ansatz" if model.inputs is None else "feature_map"
-    return qa.QuantumClassifier(**{part: model.circuit}, random_state=0, **options)
-
-
 def fit(model, X, y):
     if model.inputs is None:
-        return classifier(model, steps=FIT_STEPS, batch_size=BATCH).fit(X, y)
+        options = {"steps": FIT_STEPS, "batch_size": BATCH, "random_state": 0}
+        return qa.QuantumClassifier(ansatz=model.circuit, **options).fit(X, y)
     # A model that interleaves data and weights is trained through `harden`'s plainest method.
     return qa.harden(
         model, X[: 10 * BATCH], y[: 10 * BATCH], qa.Linf(0), method="paper", steps=FIT_STEPS
@@ -42,7 +37,7 @@ def raced(model, peers, count):
     X = make_rows(model, count)
     y, few, threat = model.predict(X), X[: PEER_ROWS[model.num_qubits]], qa.Linf(1e-4)
     size = min(count, BATCH if model.inputs is None else 10)
-    times = race({
+    theirs = {
         (peer.name, name): work
         for peer in peers
         for name, work in {
@@ -50,11 +45,12 @@ def raced(model, peers, count):
             "gradient": lambda p=peer: p.input_gradient(few),
             "step": lambda p=peer: p.weight_gradient(X[:size], np.ones(size)),
         }.items()
-    }, seconds=0.1)  # fmt: skip
+    }
+    answers = {key: work() for key, work in theirs.items()}  # which also compiles them
     for peer in peers:
-        np.testing.assert_allclose(
-            peer.input_gradient(few), qa.input_gradient(model, few).values[:, 0], atol=1e-8
-        )
+        ours = qa.input_gradient(model, few).values[:, 0]
+        np.testing.assert_allclose(answers[peer.name, "gradient"], ours, atol=1e-8)
+    times = race(theirs, seconds=0.1)
     scale = count / len(few)
     outputs, gradient, step = (
         min(times[p.name, name] for p in peers) for name in ("outputs", "gradient", "step")
@@ -72,23 +68,25 @@ def raced(model, peers, count):
             scale * (PGD_STEPS * gradient + 3 * outputs),
         ),
     }
-    for work, theirs in jobs.values():
-        ours = race({"ours": work}, seconds=0.1)["ours"]
-        cell = f"{duration(ours)}, {ratio(theirs / ours)}"
-        yield cell if theirs >= 2 * ours else f"**{cell}**"
+    for work, rival in jobs.values():
+        own = race({"ours": work}, seconds=0.1)["ours"]
+        cell = f"{duration(own)}, {ratio(rival / own)}"
+        yield cell if rival >= 2 * own else f"**{cell}**"
 
 
 def against_peers():
     for width, counts in SIZES.items():
         for family in FAMILIES:
             model = make_model(family, width)
-            peers = [Qulacs(model), *([Jax(model)] if width <= 8 else [])]
+            peers = [Qulacs(model), Jax(model)]
             for count in counts:
                 yield family, width, f"{count:,}", *raced(model, peers, count)
 
 
 def alone(folder):
     """The jobs that no peer does, once each."""
+    warm = make_model("qcnn", 2)
+    qa.audit(warm, [[1, 0]], [0]).save(folder / "a.html")  # imports matplotlib
     for width, counts in SIZES.items():
         for family in ("qcnn", "re-uploading"):
             for count in counts:
