@@ -13,7 +13,7 @@ from qadv_qiskit.losses import contrast
 from qadv_qiskit.model.model import TIE, Model
 from qadv_qiskit.rows import Array, chunks
 from qadv_qiskit.simulation.simulator import simulator_for
-from qadv_qiskit.simulation.threads import each
+from qadv_qiskit.threads import each
 
 
 class Duel(NamedTuple):

@@ -83,7 +83,7 @@ class Engine(ABC):
         """What a call would use; with `worst`, the most for any rows of this shape."""
         return Usage()
 
-    def operation(self, price: Callable[[], Usage]) -> AbstractContextManager[None]:
+    def operation(self, price: Callable[[], Usage]) -> AbstractContextManager[object]:
         """A context for work of many steps, refused as a whole if it would pass the cap."""
         return nullcontext()
 

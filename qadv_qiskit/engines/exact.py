@@ -1,5 +1,8 @@
 """The exact engine: batched adjoint differentiation in NumPy."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
 import numpy as np
 
 from qadv_qiskit.engines.base import Engine
@@ -9,6 +12,7 @@ from qadv_qiskit.model.model import Model
 from qadv_qiskit.results import Gradient, Outputs, Usage
 from qadv_qiskit.rows import Array
 from qadv_qiskit.simulation.simulator import Mixer, simulator_for
+from qadv_qiskit.threads import serial_blas
 
 
 def _mixer(loss: Loss | None, targets: Array | None) -> Mixer | None:
@@ -24,6 +28,9 @@ class ExactEngine(Engine):
 
     def __repr__(self) -> str:
         return "Engine('exact')"
+
+    def operation(self, price: Callable[[], Usage]) -> AbstractContextManager[object]:
+        return serial_blas
 
     def outputs(self, model: Model, batch: Batch) -> Outputs:
         return Outputs(simulator_for(model).outputs(batch.values))

@@ -9,6 +9,7 @@ import numpy as np
 
 from qadv_qiskit.errors import InputError, SizeError
 from qadv_qiskit.rows import Array, as_rows, dots, norms, refuse_complex, refuse_rows
+from qadv_qiskit.threads import product
 
 MAX_QUBITS = 20
 
@@ -84,13 +85,13 @@ class AmplitudeEncoding:
 
     def reduce(self, rows: Array) -> Array:
         """Features as amplitudes, not normalised."""
-        return rows if self.reducer is None else rows @ self.reducer.T
+        return rows if self.reducer is None else product(rows, self.reducer.T)
 
     def lift(self, vectors: Array) -> Array:
         """A change of amplitudes as the shortest change of features that makes it."""
         if self.reducer is None:
             return vectors
-        flat = vectors.reshape(-1, vectors.shape[-1]) @ self.reducer
+        flat = product(vectors.reshape(-1, vectors.shape[-1]), self.reducer)
         return flat.reshape(*vectors.shape[:-1], -1)
 
     def encode(self, rows: Array) -> Batch:

@@ -15,10 +15,9 @@ from qadv_qiskit.model.model import Model
 from qadv_qiskit.rows import Array, chunks, dots
 from qadv_qiskit.simulation.adjoint import STORE_BYTES, Bound, Pass
 from qadv_qiskit.simulation.program import Program, frozen_programs
-from qadv_qiskit.simulation.threads import each, keep_heap
+from qadv_qiskit.threads import WORTH_SHARING, each, keep_heap, product
 
 CHUNK_AMPLITUDES = 1 << 16
-_WORTH_SHARING = 5e7  # multiply-adds, past which even one chunk is split between threads
 _FREEZING_A_GATE, _CALLING_A_STAGE = 1.5e6, 1e5  # Python's time for each, in multiply-adds
 _NO_ANGLES = np.empty((0, 1))
 
@@ -56,7 +55,7 @@ class Simulator:
 
     def _each(self, work: Callable[[slice], Result], count: int) -> list[Result]:
         rows = max(CHUNK_AMPLITUDES // self._size, min(8, 4 * CHUNK_AMPLITUDES // self._size))
-        if count * self._bound.program.work > _WORTH_SHARING:
+        if count * self._bound.program.work > WORTH_SHARING:
             rows = min(rows, -(-count // 2))
         return each(work, chunks(count, rows))
 
@@ -163,16 +162,11 @@ class Simulator:
         columns = np.hstack(self._each(undone, len(states)))
         forms: Array = np.empty((len(floors), width, width), dtype)
         for form, height, own in zip(forms, heights[:, states], raised[:, states], strict=True):
-            self._gram(columns.compress(own, axis=1) * np.sqrt(height[own]), form)
+            vectors = columns.compress(own, axis=1) * np.sqrt(height[own])
+            parts = vectors if forms.dtype.kind == "c" else vectors.view(float)
+            product(parts, parts.conj().T, form)
         forms.reshape(len(forms), -1)[:, :: width + 1] += (floors + self._bias)[:, None]
         return forms
-
-    def _gram(self, vectors: Array, out: Array) -> None:
-        """Σ v·v† over the columns, or its real part. BLAS's own threads would spin on afterwards,
-        and take the cores from the work that follows."""
-        parts = vectors if out.dtype.kind == "c" else vectors.view(float)
-        adjoint = parts.conj().T
-        self._each(lambda rows: np.matmul(parts[rows], adjoint, out=out[rows]), len(out))
 
     def _worthwhile_forms(self, values: Array) -> Array | None:
         """The forms, once enough rows have come for a matrix product to beat the circuit."""

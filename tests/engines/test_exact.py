@@ -18,8 +18,9 @@ from qiskit.circuit.library import (
 from qiskit.quantum_info import SparsePauliOp, random_clifford, random_hermitian, random_unitary
 
 import qadv_qiskit as qa
+from qadv_qiskit import threads
 from qadv_qiskit.losses import squared
-from qadv_qiskit.simulation import adjoint, simulator, threads
+from qadv_qiskit.simulation import adjoint, simulator
 from tests import reference
 
 EXACT = qa.load_engine("exact")

@@ -1,0 +1,103 @@
+"""Spreading chunks of rows over the processor's cores."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import LibController, ThreadpoolController
+
+from qadv_qiskit.rows import Array, chunks
+
+Result = TypeVar("Result")
+MAX_THREADS = 4  # more would only queue for the interpreter's lock
+WORTH_SHARING = 5e7  # multiply-adds, past which even one chunk is split between threads
+
+
+@cache
+def _blas() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Starting threads costs as much as a small job. A forked process needs its own."""
+    return ThreadPoolExecutor(MAX_THREADS - 1, "qadv")
+
+
+@cache
+def keep_heap() -> None:
+    """Have glibc reuse freed arrays, which it otherwise returns to the system and faults in again.
+
+    It keeps blocks up to the size of the largest one freed, to 32 MB. This one is never touched.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
+class _SerialBlas:
+    """Inside this context BLAS has one thread, and `each` has those that it was allowed.
+
+    BLAS's threads spin while they wait for each other. On a busy machine that makes a loop of small
+    products ten times slower. Contexts may nest, and overlap between threads.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._depth = threading.Lock(), 0
+        self._allowed: list[int] = []
+
+    def __enter__(self) -> int:
+        with self._lock:
+            if not self._depth:
+                self._allowed = [library.get_num_threads() for library in _blas()]
+                for library in _blas():
+                    library.set_num_threads(1)
+            self._depth += 1
+            return min([MAX_THREADS, *self._allowed])
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._depth -= 1
+            if not self._depth:
+                for library, count in zip(_blas(), self._allowed, strict=True):
+                    library.set_num_threads(count)
+
+
+serial_blas = _SerialBlas()
+
+
+def each(work: Callable[[slice], Result], parts: Sequence[slice]) -> list[Result]:
+    """`work` on every part, in order. Several parts share the threads that BLAS is allowed."""
+    if len(parts) <= 1:
+        return [work(part) for part in parts]
+    waiting, results = iter(range(len(parts))), {}
+
+    def drain() -> None:
+        try:
+            for index in waiting:
+                results[index] = work(parts[index])
+        finally:  # after an error or Ctrl-C, the other threads start nothing more
+            deque(waiting, maxlen=0)
+
+    with serial_blas as threads:
+        helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(parts)) - 1)]
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[index] for index in range(len(parts))]
+
+
+def product(rows: Array, matrix: Array, out: Array | None = None) -> Array:
+    """rows @ matrix, on these threads if it is large."""
+    count = int(len(rows) * matrix.size / WORTH_SHARING * 2)
+    if count < 2:
+        return np.matmul(rows, matrix, out=out)
+    if out is None:
+        out = np.empty((len(rows), matrix.shape[1]), np.result_type(rows, matrix))
+    parts = chunks(len(rows), -(-len(rows) // min(count - count % 2, MAX_THREADS)))
+    each(lambda part: np.matmul(rows[part], matrix, out=out[part]), parts)
+    return out

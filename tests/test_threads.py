@@ -1,0 +1,33 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import qadv_qiskit as qa
+from qadv_qiskit.threads import each, product
+
+
+def blas_threads():
+    return {item["num_threads"] for item in threadpool_info() if item["user_api"] == "blas"}
+
+
+@pytest.mark.parametrize("count", [1, 333, 2001])
+def test_a_shared_product_is_the_plain_one(rng, count):
+    rows, matrix = rng.normal(size=(count, 784)), rng.normal(size=(784, 256))
+    np.testing.assert_allclose(product(rows, matrix), rows @ matrix, atol=1e-10)
+
+
+def test_training_holds_blas_to_one_thread_and_gives_the_rest_back(digits):
+    seen = []
+
+    def fit(seed):
+        watch = {"callback": lambda *step: seen.append(min(blas_threads())), "random_state": seed}
+        return qa.QuantumClassifier(6, reps=1, steps=3, **watch).fit(*digits[:2])
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        list(pool.map(fit, range(6)))
+        assert set(seen) == {1}
+        with pytest.raises(ZeroDivisionError):
+            each(lambda part: 1 / part.start, [slice(1, 2), slice(0, 1)])
+        assert blas_threads() == {2}
