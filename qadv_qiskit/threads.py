@@ -20,7 +20,9 @@ WORTH_SHARING = 5e7  # multiply-adds, past which even one chunk is split between
 
 @cache
 def _blas() -> list[LibController]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    """Those that have threads. Aer brings one that has none, which is no limit of the user's."""
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [item for item in libraries if getattr(item, "threading_layer", "") != "disabled"]
 
 
 @cache

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +11,8 @@ from qadv_qiskit.threads import each, product
 
 
 def blas_threads():
-    return {item["num_threads"] for item in threadpool_info() if item["user_api"] == "blas"}
+    threaded = [item for item in threadpool_info() if item.get("threading_layer") != "disabled"]
+    return {item["num_threads"] for item in threaded if item["user_api"] == "blas"}
 
 
 @pytest.mark.parametrize("count", [1, 333, 2001])
@@ -31,3 +34,12 @@ def test_training_holds_blas_to_one_thread_and_gives_the_rest_back(digits):
         with pytest.raises(ZeroDivisionError):
             each(lambda part: 1 / part.start, [slice(1, 2), slice(0, 1)])
         assert blas_threads() == {2}
+
+
+def test_importing_aer_first_costs_no_threads():
+    code = "from qadv_qiskit.threads import serial_blas; print(serial_blas.__enter__())"
+    alone, after_aer = (
+        subprocess.check_output([sys.executable, "-c", first + code])
+        for first in ("", "import qiskit_aer; ")
+    )
+    assert alone == after_aer
