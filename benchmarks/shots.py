@@ -1,10 +1,10 @@
-"""Gradient quality and attack success against shots, on MNIST. About 15 minutes.
+"""Gradient quality and attack success against shots, on MNIST. About 25 minutes.
 
 The table comes from real runs of the engines. The figure needs thousands of noisy simulations, so
 each circuit is simulated once, at infinite shots, and shots are then drawn from its exact
 distribution. Where that would still take hours (the one-circuit-a-component methods at 8 qubits on
-a fake device), four components a row are simulated, and the rest are the ideal values scaled by the
-damping that those show. Those curves are dotted.
+a fake device), four components a row are simulated, and the rest are the same circuits' noise-free
+values, scaled by the damping that those show. Those curves are dotted.
 """
 
 import sys
@@ -24,7 +24,7 @@ THREAT = qa.Fidelity(0.9)
 METHODS = {"finite-difference": GREEN, "hadamard": ORANGE, "echo": BLUE}
 ENGINES = {"aer": "no noise", "fake_boston": "FakeBoston", "fake_fez": "FakeFez"}
 TOTALS = 2 ** np.arange(8, 25, 2)
-FIGURE_ROWS, TABLE_ROWS, DRAWS = 4, 24, 40
+FIGURE_ROWS, TABLE_ROWS, DRAWS = 6, 24, 40
 
 
 def cosine(a, b):
@@ -89,8 +89,7 @@ def limit_values(name, method, model, X, shots):
     [pub] = plan.pubs
     if name == "aer" or method == "echo" or model.num_qubits < 8:
         return plan, limit.run([pub], None)[0][0].values, False
-    [plain] = engine._plan(replace(request, line=False, dropped=0), "jacobian").pubs
-    ideal = qa.load_engine("aer").executor.run([plain], None)[0][0].values
+    ideal = qa.load_engine("aer").executor.run([pub], None)[0][0].values
     strongest = np.argsort(-np.abs(ideal.reshape(len(X), -1)), axis=1)[:, :4]
     some = (strongest + len(ideal) // len(X) * np.arange(len(X))[:, None]).ravel()
     noisy = limit.run(

@@ -10,7 +10,6 @@ from qadv_qiskit.rows import Array, unit
 from qadv_qiskit.threats import Space, Threat
 
 _MOMENTUM = 0.5
-_FIRST_SHARE = 2.0
 
 
 class Probe(NamedTuple):
@@ -33,10 +32,14 @@ class Probe(NamedTuple):
 Objective = Callable[[Array, Array, bool], Probe]
 
 
-def step_share(step: int, steps: int) -> float:
-    """The length of a step as a share of the budget. It starts wide enough to cross the whole
-    ball and falls to nothing, so it needs no tuning."""
-    return 1.0 if steps == 1 else _FIRST_SHARE * cos(pi / 2 * step / steps) ** 2
+def step_share(step: int, steps: int, restart: bool) -> float:
+    """The length of a step as a share of the budget. It falls to nothing, so it needs no tuning.
+
+    The first step can cross the whole ball. That would wipe out a restart's random start, so there
+    the steps only add up to as much.
+    """
+    first = max(0.5, 4 / (steps + 1)) if restart else 2.0
+    return 1.0 if steps == 1 else first * cos(pi / 2 * step / steps) ** 2
 
 
 def ascend(
@@ -44,7 +47,7 @@ def ascend(
     threat: Threat,
     space: Space,
     origin: Array,
-    start: Array,
+    start: Array | None,
     *,
     steps: int,
     keep_best: bool,
@@ -54,12 +57,13 @@ def ascend(
     """The points reached from `start`, and their scores.
 
     Args:
+        start: For a restart. None starts from `origin`.
         keep_best: Return the best points seen. Otherwise return the last, whose scores are those
             from before the last step: noisy scores would pick badly, and cost circuits.
         undefined: Tells which points make no state. A step onto one is halved.
     """
-    best, scores = start.copy(), np.full(len(start), -np.inf)
-    points, rows, heading = start, np.arange(len(start)), None
+    points, rows, heading = origin if start is None else start, np.arange(len(origin)), None
+    best, scores = points.copy(), np.full(len(origin), -np.inf)
     for step in range(steps + keep_best):
         probe = objective(points, rows, step < steps)
         better = (probe.score > scores[rows]) | probe.finished | (not keep_best)
@@ -81,7 +85,7 @@ def ascend(
             gradient[flat] = threat.usable(points[flat], random.normal(size=gradient[flat].shape))
         gradient = unit(gradient if free is None else gradient * free)
         heading = gradient if heading is None else _MOMENTUM * heading + gradient
-        move = threat.ascent(points, heading, step_share(step, steps), space)
+        move = threat.ascent(points, heading, step_share(step, steps, start is not None), space)
         reached = threat.project(origin, points + (move if free is None else move * free), space)
         if (lost := undefined(reached)).any():
             reached[lost] = (reached[lost] + points[lost]) / 2

@@ -82,6 +82,17 @@ def _scaled_step(search: Search, rows: Array, goal: Goal, epsilon: float) -> Arr
     return rows + sign * epsilon * np.nan_to_num(found.values)
 
 
+def _effort(model: Model, engine: Engine, method: str) -> tuple[int, int]:
+    """The default steps and restarts."""
+    if method == "step":
+        return 1, 1
+    if not isinstance(engine, ExactEngine):
+        return 1 if method == "sparse" else 5, 1
+    # Outputs oscillate with gate angles, so there the start matters more than the steps.
+    steps, restarts = (30, 2) if model.inputs is None else (15, 6)
+    return steps, max(restarts, len(model.classes) - 1)
+
+
 def attack(
     model: Any,
     X: Any,
@@ -111,7 +122,8 @@ def attack(
             otherwise "pgd".
         target: A label to aim at, or one for each row.
         steps, restarts: For the methods that iterate. On the exact engine they default to 30 and
-            at least 2; on circuits, where each step is paid for, to 5 and 1.
+            at least 2, or 15 and 6 where data are gate parameters. On circuits, where each step
+            is paid for, they default to 5 and 1.
         epsilon: With "step", move by the paper's ε·∇L. `threat` may then be left out.
         judge, judge_engine: For a transfer attack, the model and the engine on which the examples
             are judged. They default to those on which they were made.
@@ -145,11 +157,9 @@ def attack(
     if tuned and method in ("step", "optimal"):
         raise InputError(f"steps and restarts do not apply to method={method!r}.")
 
-    exact = isinstance(engine, ExactEngine)
-    if steps is None:
-        steps = 1 if method == "step" or (method == "sparse" and not exact) else 30 if exact else 5
-    if restarts is None:
-        restarts = max(2, len(model.classes) - 1) if exact and method != "step" else 1
+    usual_steps, usual_restarts = _effort(model, engine, method)
+    steps = usual_steps if steps is None else steps
+    restarts = usual_restarts if restarts is None else restarts
     search = Search(
         model,
         engine,

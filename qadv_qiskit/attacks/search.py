@@ -76,7 +76,7 @@ class Search:
         objective: Objective,
         threat: Threat,
         origin: Array,
-        start: Array,
+        start: Array | None,
         undefined: Callable[[Array], Array],
     ) -> tuple[Array, Array]:
         return ascend(
@@ -126,7 +126,7 @@ class Search:
                 features = _largest(self.threat.usable(points, probe.gradient), self.k)
             return probe._replace(free=free(which))
 
-        best, reached = self._ascend(objective, self.threat, rows, rows, self.model.undefined)
+        best, reached = self._ascend(objective, self.threat, rows, None, self.model.undefined)
         ranking = self._ranking(rows, goal)
         for restart in range(1, self.restarts):
             if not len(members := np.flatnonzero((reached <= 0) | (not self.stop_early))):
@@ -176,7 +176,7 @@ class Search:
         best, reached = zero, -np.inf
         for restart in range(self.restarts):
             noise = self.random.normal(size=zero.shape)
-            start = ball.ascent(zero, noise, min(restart, 1), self.model.encoding) + zero
+            start = ball.ascent(zero, noise, 1.0, self.model.encoding) if restart else None
             move, [score] = self._ascend(objective, ball, zero, start, lambda m: np.zeros(1, bool))
             if score > reached:
                 best, reached = move, score

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
+from qiskit.circuit.library import real_amplitudes, zz_feature_map
 from qiskit.quantum_info import Statevector, state_fidelity
 
 import qadv_qiskit as qa
@@ -267,3 +268,18 @@ def test_bad_arguments(options, message):
 def test_bad_threats(make):
     with pytest.raises(ValueError, match="must be"):
         make()
+
+
+def test_pgd_finds_what_a_grid_search_does_where_outputs_oscillate(rng):
+    feature_map = zz_feature_map(2)
+    circuit = feature_map.compose(real_amplitudes(2))
+    model = qa.Model(circuit, "IZ", weights=rng.normal(size=8), inputs=feature_map.parameters)
+    X = rng.random((150, 2))
+    model = model.with_weights(model.weights, -np.quantile(model.expectations(X), [0.1]))
+    y, line = model.predict(X), np.linspace(-0.2, 0.2, 41)
+    grid = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)
+    truth = np.mean(
+        [(model.predict(x + grid) == label).all() for x, label in zip(X, y, strict=True)]
+    )
+    assert 0.2 < truth < 0.8
+    assert qa.attack(model, X, y, qa.Linf(0.2), seed=0).robust_accuracy <= truth + 0.02
