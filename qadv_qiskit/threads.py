@@ -3,26 +3,29 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 from qadv_qiskit.rows import Array, chunks
 
 Result = TypeVar("Result")
 MAX_THREADS = 4  # more would only queue for the interpreter's lock
 WORTH_SHARING = 5e7  # multiply-adds, past which even one chunk is split between threads
+_holding, _allowed = threading.Lock(), 1
 
 
 @cache
-def _blas() -> list[LibController]:
+def _blas() -> ThreadpoolController:
     """Those that have threads. Aer brings one that has none, which is no limit of the user's."""
-    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-    return [item for item in libraries if getattr(item, "threading_layer", "") != "disabled"]
+    found = ThreadpoolController().select(user_api="blas")
+    threaded = [item for item in found.info() if item.get("threading_layer") != "disabled"]
+    return found.select(filepath=[item["filepath"] for item in threaded])
 
 
 @cache
@@ -40,35 +43,23 @@ def keep_heap() -> None:
     np.empty(30 << 20, np.uint8)
 
 
-class _SerialBlas:
-    """Inside this context BLAS has one thread, and `each` has those that it was allowed.
+@contextmanager
+def serial_blas() -> Iterator[int]:
+    """Hold BLAS to one thread, and give the number that it was allowed, for `each` to use.
 
     BLAS's threads spin while they wait for each other. On a busy machine that makes a loop of small
-    products ten times slower. Contexts may nest, and overlap between threads.
+    products ten times slower. Where contexts nest or overlap, the first holds it for all.
     """
-
-    def __init__(self) -> None:
-        self._lock, self._depth = threading.Lock(), 0
-        self._allowed: list[int] = []
-
-    def __enter__(self) -> int:
-        with self._lock:
-            if not self._depth:
-                self._allowed = [library.get_num_threads() for library in _blas()]
-                for library in _blas():
-                    library.set_num_threads(1)
-            self._depth += 1
-            return min([MAX_THREADS, *self._allowed])
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._depth -= 1
-            if not self._depth:
-                for library, count in zip(_blas(), self._allowed, strict=True):
-                    library.set_num_threads(count)
-
-
-serial_blas = _SerialBlas()
+    global _allowed
+    if not _holding.acquire(blocking=False):
+        yield _allowed
+        return
+    try:
+        _allowed = min([MAX_THREADS, *(item.num_threads for item in _blas().lib_controllers)])
+        with _blas().limit(limits=1):
+            yield _allowed
+    finally:
+        _holding.release()
 
 
 def each(work: Callable[[slice], Result], parts: Sequence[slice]) -> list[Result]:
@@ -84,7 +75,7 @@ def each(work: Callable[[slice], Result], parts: Sequence[slice]) -> list[Result
         finally:  # after an error or Ctrl-C, the other threads start nothing more
             deque(waiting, maxlen=0)
 
-    with serial_blas as threads:
+    with serial_blas() as threads:
         helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(parts)) - 1)]
         drain()
         for helper in helpers:

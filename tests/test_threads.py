@@ -28,16 +28,20 @@ def test_training_holds_blas_to_one_thread_and_gives_the_rest_back(digits):
         watch = {"callback": lambda *step: seen.append(min(blas_threads())), "random_state": seed}
         return qa.QuantumClassifier(6, reps=1, steps=3, **watch).fit(*digits[:2])
 
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
-        list(pool.map(fit, range(6)))
-        assert set(seen) == {1}
+    with threadpool_limits(2, "blas"):
+        fit(0)
+        assert seen == [1, 1, 1]
         with pytest.raises(ZeroDivisionError):
             each(lambda part: 1 / part.start, [slice(1, 2), slice(0, 1)])
         assert blas_threads() == {2}
+    before = blas_threads()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(fit, range(12)))
+    assert blas_threads() == before
 
 
 def test_importing_aer_first_costs_no_threads():
-    code = "from qadv_qiskit.threads import serial_blas; print(serial_blas.__enter__())"
+    code = "from qadv_qiskit.threads import serial_blas; print(serial_blas().__enter__())"
     alone, after_aer = (
         subprocess.check_output([sys.executable, "-c", first + code])
         for first in ("", "import qiskit_aer; ")

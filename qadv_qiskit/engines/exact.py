@@ -30,7 +30,7 @@ class ExactEngine(Engine):
         return "Engine('exact')"
 
     def operation(self, price: Callable[[], Usage]) -> AbstractContextManager[object]:
-        return serial_blas
+        return serial_blas()
 
     def outputs(self, model: Model, batch: Batch) -> Outputs:
         return Outputs(simulator_for(model).outputs(batch.values))
