@@ -39,10 +39,8 @@ def _spread(gate: Opaque) -> float:
 
 def _turn_rates(model: Model) -> Array:
     """For each varying angle, twice the most that the state turns when it changes by one."""
-    letters = [set(column) - {"I"} for column in zip(*model.readout.terms, strict=True)]
-    basis = "".join("I" if not found else "Z" if found == {"Z"} else "X" for found in letters)
     rates = np.zeros(model.gates.varying.count)
-    for gate in light_cone(model.gates.gates, basis):
+    for gate in light_cone(model.gates.gates, model.readout.basis):
         if isinstance(gate, Rotation) and gate.angle.varying:
             rates[gate.angle.position] += 1
         elif isinstance(gate, Opaque):

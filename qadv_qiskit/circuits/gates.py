@@ -216,14 +216,25 @@ def unitary_part(circuit: QuantumCircuit) -> QuantumCircuit:
     return result
 
 
-def light_cone(gates: Sequence[Gate], basis: str) -> list[Gate]:
-    """The gates that can change a measurement in `basis`, a Pauli label with qubit 0 last."""
+def takes_data(gate: object) -> bool:
+    """Whether this is a gate that differs between samples."""
+    if isinstance(gate, Opaque):
+        return any(angle.varying for angle in gate.angles.values())
+    return isinstance(gate, Rotation) and gate.angle.varying
+
+
+def light_cone(gates: Sequence[Gate], basis: str, keep_data: bool = False) -> list[Gate]:
+    """The gates that can change a measurement in `basis`, a Pauli label with qubit 0 last.
+
+    With `keep_data`, also those that can change the fidelity between two rows' states.
+    """
     watched = {qubit for qubit, letter in enumerate(reversed(basis)) if letter != "I"}
     diagonal = {qubit for qubit in watched if basis[-1 - qubit] == "Z"}
     kept = []
     for gate in reversed(gates):
         touched = watched.intersection(gate.qubits)
-        if touched <= diagonal and all(_keeps_z(gate, qubit) for qubit in touched):
+        unseen = touched <= diagonal and all(_keeps_z(gate, qubit) for qubit in touched)
+        if unseen and not (keep_data and takes_data(gate)):
             continue
         kept.append(gate)
         watched.update(gate.qubits)

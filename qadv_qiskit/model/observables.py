@@ -108,6 +108,12 @@ class Observables:
             for row in np.column_stack([self.bias, self.coefficients])
         )
 
+    @property
+    def basis(self) -> str:
+        """For each qubit, I if no term reads it, Z if all that do read Z, and otherwise X."""
+        letters = [set(column) - {"I"} for column in zip(*self.terms, strict=True)]
+        return "".join("I" if not found else "Z" if found == {"Z"} else "X" for found in letters)
+
     @cached_property
     def scale(self) -> float:
         """A bound on the size of any output."""

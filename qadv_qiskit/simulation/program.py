@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from qiskit.quantum_info import Pauli
 
-from qadv_qiskit.circuits.gates import Fixed, Gate, GateList, Opaque, Rotation
+from qadv_qiskit.circuits.gates import Fixed, Gate, Opaque, Rotation, takes_data
 from qadv_qiskit.circuits.walsh import walsh
 from qadv_qiskit.model.encodings import check_qubits
 from qadv_qiskit.rows import Array
@@ -120,13 +120,6 @@ def _schedule(gates: Iterable[Gate], num_qubits: int) -> list[tuple[str, list[An
     return stages
 
 
-def varies(stage: Stage) -> bool:
-    """Whether the stage differs between samples."""
-    if isinstance(stage, Opaque):
-        return any(angle.varying for angle in stage.angles.values())
-    return isinstance(stage, DataPhase)
-
-
 class Program:
     """The stages of a circuit, for any weights and inputs.
 
@@ -148,9 +141,8 @@ class Program:
                 self.stages.append(Layer(next(numbers)))
             else:
                 self.stages += next(runs) if kind == "run" else pieces
-        self.first_varying = next(
-            (i for i, stage in enumerate(self.stages) if varies(stage)), len(self.stages)
-        )
+        varying = (isinstance(stage, DataPhase) or takes_data(stage) for stage in self.stages)
+        self.first_varying = [*varying, True].index(True)
         data = {i for i, stage in enumerate(self.stages) if isinstance(stage, DataPhase | Opaque)}
         trained = {i for i, stage in enumerate(self.stages) if self._is_trained(stage)}
         self.turning = {False: data, True: data | trained}
@@ -175,13 +167,13 @@ def _frozen(gate: Gate, angles: Array) -> Gate:
     if isinstance(gate, Rotation) and not gate.angle.varying:
         half = angles[gate.angle.position] / 2
         return Fixed(gate.qubits, None, cos(half) * np.eye(2) - 1j * sin(half) * _PAULIS[gate.axis])
-    if isinstance(gate, Opaque) and not varies(gate):
+    if isinstance(gate, Opaque) and not takes_data(gate):
         values = [angles[angle.position] for angle in gate.angles.values()]
         return Fixed(gate.qubits, None, gate.matrix(values))
     return gate
 
 
-def frozen_programs(gates: GateList, angles: Array) -> list[Program]:
+def frozen_programs(gates: Iterable[Gate], num_qubits: int, angles: Array) -> list[Program]:
     """Programs for one set of weights, whose gates can merge further: by qubit, and in blocks."""
-    frozen = list(_reframed(_frozen(gate, angles) for gate in gates.gates))
-    return [Program(some, gates.num_qubits) for some in (frozen, fused(frozen, gates.num_qubits))]
+    frozen = list(_reframed(_frozen(gate, angles) for gate in gates))
+    return [Program(some, num_qubits) for some in (frozen, fused(frozen, num_qubits))]

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from qadv_qiskit.circuits.gates import GateList
+from qadv_qiskit.circuits.gates import Gate, GateList, light_cone
 from qadv_qiskit.model.encodings import AmplitudeEncoding
 from qadv_qiskit.model.model import Model
 from qadv_qiskit.rows import Array, chunks, dots
@@ -36,13 +36,17 @@ def simulator_for(model: Model) -> Simulator:
     return simulator
 
 
+def _needed(model: Model) -> list[Gate]:
+    return light_cone(model.gates.gates, model.readout.basis, keep_data=True)
+
+
 class Simulator:
     """Works on the `values` of a `Batch`. Get one from `simulator_for`."""
 
     def __init__(self, model: Model) -> None:
         keep_heap()
         if (program := _programs.get(model.gates)) is None:
-            program = _programs[model.gates] = Program(model.gates.gates, model.num_qubits)
+            program = _programs[model.gates] = Program(_needed(model), model.num_qubits)
         self._model = copy.copy(model)  # which leaves the model itself free to be collected
         self._size = 1 << model.num_qubits
         self._bands, self._bias = model.readout.bands, model.readout.bias
@@ -68,8 +72,8 @@ class Simulator:
         self._until_frozen -= cost(self._bound.program)
         if self._until_frozen < 0:
             self._until_frozen, angles = np.inf, self._bound.angles
-            programs = [self._bound.program, *frozen_programs(self._model.gates, angles[:, 0])]
-            self._bound = Bound(min(programs, key=cost), angles, self._size)
+            frozen = frozen_programs(_needed(self._model), self._model.num_qubits, angles[:, 0])
+            self._bound = Bound(min([self._bound.program, *frozen], key=cost), angles, self._size)
 
     def _run(self, values: Array, weights: bool | None = None) -> tuple[Pass, Array, Array]:
         """The pass, its final states, and the entries of the varying angles' Jacobian."""

@@ -15,7 +15,14 @@ from qiskit.circuit.library import (
     UnitaryGate,
     get_standard_gate_name_mapping,
 )
-from qiskit.quantum_info import SparsePauliOp, random_clifford, random_hermitian, random_unitary
+from qiskit.quantum_info import (
+    SparsePauliOp,
+    Statevector,
+    random_clifford,
+    random_hermitian,
+    random_unitary,
+    state_fidelity,
+)
 
 import qadv_qiskit as qa
 from qadv_qiskit import threads
@@ -73,13 +80,26 @@ def test_random_circuits_of_standard_gates(seed, with_inputs):
     check(*random_model(seed, with_inputs))
 
 
+@given(st.integers(0, 10**6), st.booleans(), st.sampled_from(["IIIIZ", "IZIIZ", "IIYIZ", "IIIII"]))
+def test_gates_outside_the_light_cone_change_no_answer(seed, with_inputs, label):
+    whole, X = random_model(seed, with_inputs, width=5, length=6)
+    model = qa.Model(whole.circuit, [label, "IIIZI"], weights=whole.weights, inputs=whole.inputs)
+    check(model, X)
+    if with_inputs:
+        bound = (dict(zip(model.inputs, row, strict=True)) for row in X)
+        wanted = state_fidelity(
+            *(Statevector(model.bound_circuit.assign_parameters(b)) for b in bound)
+        )
+        assert simulator.simulator_for(model).overlaps(X[:1], X[1:]) == pytest.approx(wanted)
+
+
 @pytest.mark.parametrize("with_inputs", [False, True])
 @pytest.mark.parametrize("way", [0, 1], ids=["by qubit", "in blocks"])
 def test_programs_with_the_weights_frozen_in(way, with_inputs, monkeypatch):
     chosen, programs = [], simulator.frozen_programs
 
-    def forced(gates, angles):
-        chosen.append(programs(gates, angles)[way])
+    def forced(*arguments):
+        chosen.append(programs(*arguments)[way])
         chosen[-1].work = -1e12
         return chosen[-1:]
 
