@@ -1,4 +1,4 @@
-"""Clean and certified accuracy on MNIST and Fashion-MNIST. About 12 minutes.
+"""Clean and certified accuracy on MNIST and Fashion-MNIST. About 9 minutes.
 
 The data come from QADV_DATA_DIR, or are downloaded. Defaults were chosen on rows held out of the
 training sets; the test sets are used only here.

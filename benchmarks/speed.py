@@ -1,4 +1,4 @@
-"""The headline ratios, at 8 qubits and reps=10 unless a row says otherwise. About 8 minutes."""
+"""The headline ratios, at 8 qubits and reps=10 unless a row says otherwise. About 5 minutes."""
 
 import numpy as np
 from qiskit import transpile

@@ -86,10 +86,8 @@ def test_gates_outside_the_light_cone_change_no_answer(seed, with_inputs, label)
     model = qa.Model(whole.circuit, [label, "IIIZI"], weights=whole.weights, inputs=whole.inputs)
     check(model, X)
     if with_inputs:
-        bound = (dict(zip(model.inputs, row, strict=True)) for row in X)
-        wanted = state_fidelity(
-            *(Statevector(model.bound_circuit.assign_parameters(b)) for b in bound)
-        )
+        circuits = (model.bound_circuit.assign_parameters(row) for row in X)
+        wanted = state_fidelity(*map(Statevector, circuits))
         assert simulator.simulator_for(model).overlaps(X[:1], X[1:]) == pytest.approx(wanted)
 
 
