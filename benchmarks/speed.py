@@ -7,7 +7,7 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN
 
 import qadv_qiskit as qa
 from benchmarks.circuits import make_model, make_rows
-from benchmarks.measure import duration, race, ratio, table
+from benchmarks.measure import duration, once, race, ratio, table
 from benchmarks.peers import Jax, Lightning, Qulacs
 
 STEPS = 200
@@ -37,7 +37,7 @@ def exact_engine():
         from_scratch,
         {peer.name: lambda peer=peer: peer.input_gradient(X) for peer in peers},
     )
-    peers[1].weight_gradient(X[:10], np.ones(10))  # compiles it
+    compiling = once(lambda: peers[1].weight_gradient(X[:10], np.ones(10)))
     y, clf = np.arange(100) % 2, qa.QuantumClassifier.paper(num_qubits=8, steps=STEPS)
     yield from compare(
         f"A training step, batch of 10: a whole `fit` over its {STEPS} steps",
@@ -50,6 +50,7 @@ def exact_engine():
         divisor=STEPS,
         check=False,
     )
+    yield "… compiling that step, which no ratio counts", "", Jax.name, duration(compiling), "", ""
 
 
 def on_aer():

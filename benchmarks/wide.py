@@ -94,7 +94,7 @@ def alone(folder):
                 X, brief = make_rows(model, count), {"steps": PGD_STEPS, "restarts": 1}
                 data, amplitudes = (model, X, model.predict(X)), model.inputs is None
                 threat = qa.Fidelity(0.99) if amplitudes else qa.L2(0.05)
-                slow = not amplitudes and count * 2**width > 5e6  # some 200 gradients a row
+                slow = not amplitudes and count * 2**width > 5e6  # up to 180 gradients a row
                 jobs = (
                     amplitudes and (lambda d=data, t=threat: qa.attack(*d, t, method="optimal")),
                     lambda d=data, t=threat, b=brief: qa.attack(*d, t, k=3, **b),
