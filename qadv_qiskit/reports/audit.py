@@ -143,6 +143,7 @@ def audit(
         image_shape: How to show a row. By default, as X is shaped, or square if it could be.
         dry_run: Run nothing, and return the most that the audit could use, as a `Usage`.
     """
+    names = list(map(str, getattr(X, "columns", getattr(model, "feature_names_in_", ()))))
     started, model = perf_counter(), as_model(model, X)
     if getattr(X, "ndim", 2) > 2:
         image_shape, X = image_shape or X.shape[1:], X.reshape(len(X), -1)
@@ -212,6 +213,5 @@ def audit(
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": versions(),
     }
-    return Report(
-        data, [Sample(rows[r].copy(), attacks.examples[r].copy()) for r in weakest], image_shape
-    )
+    samples = [Sample(rows[r].copy(), attacks.examples[r].copy()) for r in weakest]
+    return Report(data, samples, image_shape, names)

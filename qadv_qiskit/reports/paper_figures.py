@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -80,7 +81,8 @@ def sample_grid(
             else:
                 axes.imshow(row.reshape(shape), cmap="gray_r", vmin=0, vmax=top)
                 axes.set(xticks=[], yticks=[])
-            axes.set_xlabel(caption, parse_math=False)
+            lines = (textwrap.fill(line, 22) for line in caption.splitlines())
+            axes.set_xlabel("\n".join(lines), parse_math=False)
     return figure
 
 

@@ -87,7 +87,7 @@ def sample_panels(row: Array, example: Array, shape: tuple[int, ...] | None) -> 
         most = np.argsort(-np.abs(change), kind="stable")[:4].tolist()
         return {
             "features": [
-                (i, *(f"{v[i]:.4g}" for v in (row, example)), f"{change[i]:+.2g}") for i in most
+                (i, [f"{row[i]:.4g}", f"{example[i]:.4g}", f"{change[i]:+.2g}"]) for i in most
             ]
         }
     reach = float(np.abs(change).max()) or 1.0

@@ -31,6 +31,7 @@ class Report:
     data: dict[str, Any]
     samples: list[Sample]
     image_shape: tuple[int, ...] | None
+    feature_names: list[str]
 
     @property
     def clean_accuracy(self) -> float:

@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
@@ -82,3 +83,11 @@ def test_an_audit_on_circuits_reports_its_cost(digits, digits_clf):
     )
     assert not report.data["exact"] and "shots" in Page(report.html).text
     assert not list(Path().iterdir())
+
+
+def test_named_features_are_shown_by_name_and_as_text(rng):
+    X = pd.DataFrame(rng.random((40, 2)) + 0.1, columns=["<i>width", "height"])
+    y = X["height"] > X["<i>width"]
+    clf = qa.QuantumClassifier(reps=1, random_state=0).fit(X, y)
+    for rows in (X, X.to_numpy()):
+        assert "<td>&lt;i&gt;width</td>" in qa.audit(clf, rows, y).html
