@@ -1,4 +1,4 @@
-"""Gradient quality and attack success against shots, on MNIST. About 25 minutes.
+"""Gradient quality and attack success against shots, on MNIST. About 20 minutes.
 
 The table comes from real runs of the engines. The figure needs thousands of noisy simulations, so
 each circuit is simulated once, at infinite shots, and shots are then drawn from its exact

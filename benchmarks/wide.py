@@ -1,4 +1,4 @@
-"""Every feature, small and large, on circuits that nothing was tuned to. About 40 minutes.
+"""Every feature, small and large, on circuits that nothing was tuned to. About 30 minutes.
 
 Each cell is our time and, where there is a peer, how many times faster than the fastest one that
 is. Past PEER_ROWS, a peer's time is scaled from that many rows. Its compiling is not counted.
