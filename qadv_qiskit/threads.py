@@ -86,11 +86,12 @@ def each(work: Callable[[slice], Result], parts: Sequence[slice]) -> list[Result
 
 def product(rows: Array, matrix: Array, out: Array | None = None) -> Array:
     """rows @ matrix, on these threads if it is large."""
-    count = int(len(rows) * matrix.size / WORTH_SHARING * 2)
-    if count < 2:
+    work = len(rows) * matrix.size
+    if work < WORTH_SHARING:
         return np.matmul(rows, matrix, out=out)
     if out is None:
         out = np.empty((len(rows), matrix.shape[1]), np.result_type(rows, matrix))
-    parts = chunks(len(rows), -(-len(rows) // min(count - count % 2, MAX_THREADS)))
+    pieces = 2 if work < 2 * WORTH_SHARING else MAX_THREADS
+    parts = chunks(len(rows), -(-len(rows) // pieces))
     each(lambda part: np.matmul(rows[part], matrix, out=out[part]), parts)
     return out

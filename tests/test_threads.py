@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import qadv_qiskit as qa
-from qadv_qiskit.threads import each, product
+from qadv_qiskit.threads import MAX_THREADS, each, product
 
 
 def blas_threads():
@@ -47,3 +47,16 @@ def test_importing_aer_first_costs_no_threads():
         for first in ("", "import qiskit_aer; ")
     )
     assert alone == after_aer
+
+
+def test_threads_keep_the_order_and_stop_at_an_error():
+    parts, started = [slice(i, i + 1) for i in range(50)], []
+    assert each(lambda part: part.start, parts) == list(range(50))
+
+    def fail(part):
+        started.append(part)
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        each(fail, parts)
+    assert len(started) <= MAX_THREADS

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from qadv_qiskit.circuits.gates import takes_data
 from qadv_qiskit.circuits.loading import Loader
 from qadv_qiskit.engines import precision
 from qadv_qiskit.engines.approximation import choose_dropped
@@ -50,7 +51,7 @@ def _runnable(model: Model, work: Work) -> Model:
             f"limit is {MAX_LOADED_QUBITS} qubits; use the exact engine."
         )
     for gate in model.gates.opaque:
-        if work == "weights" or any(angle.varying for angle in gate.angles.values()):
+        if work == "weights" or takes_data(gate):
             raise InputError(
                 f"The gate {gate.operation.name!r} has no exact circuit while its parameters are "
                 "free, so only the exact engine can vary them."

@@ -141,8 +141,10 @@ class Program:
                 self.stages.append(Layer(next(numbers)))
             else:
                 self.stages += next(runs) if kind == "run" else pieces
-        varying = (isinstance(stage, DataPhase) or takes_data(stage) for stage in self.stages)
-        self.first_varying = [*varying, True].index(True)
+        varying = (
+            i for i, s in enumerate(self.stages) if isinstance(s, DataPhase) or takes_data(s)
+        )
+        self.first_varying = next(varying, len(self.stages))
         data = {i for i, stage in enumerate(self.stages) if isinstance(stage, DataPhase | Opaque)}
         trained = {i for i, stage in enumerate(self.stages) if self._is_trained(stage)}
         self.turning = {False: data, True: data | trained}

@@ -25,7 +25,6 @@ from qiskit.quantum_info import (
 )
 
 import qadv_qiskit as qa
-from qadv_qiskit import threads
 from qadv_qiskit.losses import squared
 from qadv_qiskit.simulation import adjoint, simulator
 from tests import reference
@@ -118,19 +117,6 @@ def test_the_forms_of_diagonal_observables(dtype, width):
         wanted = reference.forms(model)[:, :width, :width]
         found = simulator.simulator_for(model).forms(width, dtype)
         np.testing.assert_allclose(found, wanted if dtype is complex else wanted.real, atol=1e-12)
-
-
-def test_threads_keep_the_order_and_stop_at_an_error():
-    parts, started = [slice(i, i + 1) for i in range(50)], []
-    assert threads.each(lambda part: part.start, parts) == list(range(50))
-
-    def fail(part):
-        started.append(part)
-        raise KeyError
-
-    with pytest.raises(KeyError):
-        threads.each(fail, parts)
-    assert len(started) <= threads.MAX_THREADS
 
 
 @pytest.mark.parametrize("seed", range(6))
