@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 import qadv_qiskit as qa
 from benchmarks.measure import ratio, table
 from qadv_qiskit.circuits.pubs import Measured
-from qadv_qiskit.circuits.walsh import walsh
+from qadv_qiskit.numerics.walsh import walsh
 from qadv_qiskit.reports.pictures import BLUE, GREEN, ORANGE, as_png, tidy
 
 THREAT = qa.Fidelity(0.9)

@@ -8,42 +8,42 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from qadv_qiskit.attacks.attack import attack
     from qadv_qiskit.certificates.certify import certify
-    from qadv_qiskit.classifier import QuantumClassifier
-    from qadv_qiskit.data.datasets import load_dataset
     from qadv_qiskit.engines.factory import load_engine
-    from qadv_qiskit.engines.queries import estimate_cost, input_gradient, loss_gradient
+    from qadv_qiskit.engines.results import Usage
     from qadv_qiskit.errors import QadvError
     from qadv_qiskit.gradients.kappa import kappa_circuit
-    from qadv_qiskit.hardening import harden
-    from qadv_qiskit.model.model import Model
+    from qadv_qiskit.gradients.queries import estimate_cost, input_gradient, loss_gradient
+    from qadv_qiskit.io.datasets import load_dataset
+    from qadv_qiskit.io.saved_models import load, save
+    from qadv_qiskit.models.model import Model
     from qadv_qiskit.reports.audit import audit
-    from qadv_qiskit.results import Usage
-    from qadv_qiskit.storage import load, save
-    from qadv_qiskit.sweeps import sweep
     from qadv_qiskit.threats import L2, Fidelity, Linf
+    from qadv_qiskit.training.classifier import QuantumClassifier
+    from qadv_qiskit.training.hardening import harden
+    from qadv_qiskit.training.sweeps import sweep
 
 # Names load on first use, so that `qadv --help` does not wait for Qiskit.
 _HOMES = {
     "Fidelity": "threats",
     "L2": "threats",
     "Linf": "threats",
-    "Model": "model.model",
+    "Model": "models.model",
     "QadvError": "errors",
-    "QuantumClassifier": "classifier",
-    "Usage": "results",
+    "QuantumClassifier": "training.classifier",
+    "Usage": "engines.results",
     "attack": "attacks.attack",
     "audit": "reports.audit",
     "certify": "certificates.certify",
-    "estimate_cost": "engines.queries",
-    "harden": "hardening",
-    "input_gradient": "engines.queries",
+    "estimate_cost": "gradients.queries",
+    "harden": "training.hardening",
+    "input_gradient": "gradients.queries",
     "kappa_circuit": "gradients.kappa",
-    "load": "storage",
-    "load_dataset": "data.datasets",
+    "load": "io.saved_models",
+    "load_dataset": "io.datasets",
     "load_engine": "engines.factory",
-    "loss_gradient": "engines.queries",
-    "save": "storage",
-    "sweep": "sweeps",
+    "loss_gradient": "gradients.queries",
+    "save": "io.saved_models",
+    "sweep": "training.sweeps",
 }
 
 __all__ = [

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 
 from qadv_qiskit.errors import InputError, InputTypeError, check_number
-from qadv_qiskit.rows import Array, dots, norms, refuse_complex, refuse_rows, unit
+from qadv_qiskit.numerics.rows import Array, dots, norms, refuse_complex, refuse_rows, unit
 
 _RIGHT_ANGLE = pi / 2 - 1e-7
 

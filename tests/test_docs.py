@@ -11,9 +11,9 @@ from nbclient import NotebookClient
 
 import qadv_qiskit as qa
 from qadv_qiskit.cli import main
-from qadv_qiskit.execution.profiles import Profile
-from tests.execution.conftest import server  # noqa: F401
-from tests.execution.stand_in import OPEN, TOKEN
+from qadv_qiskit.engines.execution.profiles import Profile
+from tests.engines.execution.conftest import server  # noqa: F401
+from tests.engines.execution.stand_in import OPEN, TOKEN
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

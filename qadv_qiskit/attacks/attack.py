@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from qadv_qiskit.attacks.goal import Goal
 from qadv_qiskit.attacks.optimal import obstacle, optimal_examples
 from qadv_qiskit.attacks.result import AttackResult, verdict
-from qadv_qiskit.attacks.search import Search
 from qadv_qiskit.engines.base import Engine, EngineLike
-from qadv_qiskit.engines.exact import ExactEngine
+from qadv_qiskit.engines.exact.engine import ExactEngine
 from qadv_qiskit.engines.factory import as_engine
+from qadv_qiskit.engines.results import Usage
 from qadv_qiskit.errors import InputError, check_choice, check_count, check_number
-from qadv_qiskit.losses import squared
-from qadv_qiskit.model.model import Model, as_model
-from qadv_qiskit.results import Usage
-from qadv_qiskit.rows import Array, as_rows, chunks, norms
+from qadv_qiskit.models.losses import squared
+from qadv_qiskit.models.model import Model, as_model
+from qadv_qiskit.numerics.rows import Array, as_rows, chunks, norms
+from qadv_qiskit.search.goal import Goal
+from qadv_qiskit.search.search import Search
 from qadv_qiskit.threats import Fidelity, Threat, check_threat
 
 METHODS = ("auto", "step", "pgd", "optimal", "sparse", "universal")

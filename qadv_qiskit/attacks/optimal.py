@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from qadv_qiskit.attacks.goal import Goal
 from qadv_qiskit.certificates.certify import nearest_states
 from qadv_qiskit.engines.base import Engine
-from qadv_qiskit.engines.exact import ExactEngine
-from qadv_qiskit.model.model import Model
-from qadv_qiskit.rows import Array
+from qadv_qiskit.engines.exact.engine import ExactEngine
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import Array
+from qadv_qiskit.search.goal import Goal
 from qadv_qiskit.threats import L2, Threat
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qadv_qiskit.attacks.goal import Goal
 from qadv_qiskit.engines.base import Engine
-from qadv_qiskit.model.encodings import MAX_QUBITS
-from qadv_qiskit.model.model import Model
-from qadv_qiskit.results import Usage
-from qadv_qiskit.rows import Array, dots
-from qadv_qiskit.simulation.simulator import simulator_for
+from qadv_qiskit.engines.exact.simulator import simulator_for
+from qadv_qiskit.engines.results import Usage
+from qadv_qiskit.models.encodings import MAX_QUBITS
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import Array, dots
+from qadv_qiskit.search.goal import Goal
 
 _CLOSE = 1.96  # standard errors
 

@@ -10,10 +10,10 @@ import numpy as np
 from qadv_qiskit.certificates.dense import dense_solutions
 from qadv_qiskit.certificates.lanczos import GAP, lanczos_solutions
 from qadv_qiskit.certificates.lipschitz import least_infidelity, lipschitz_radius
+from qadv_qiskit.engines.exact.simulator import simulator_for
 from qadv_qiskit.errors import InputError, check_choice
-from qadv_qiskit.model.model import Model, as_model
-from qadv_qiskit.rows import Array, as_rows, chunks, dots
-from qadv_qiskit.simulation.simulator import simulator_for
+from qadv_qiskit.models.model import Model, as_model
+from qadv_qiskit.numerics.rows import Array, as_rows, chunks, dots
 from qadv_qiskit.threats import Fidelity, Linf, Threat, check_threat
 
 MAX_DENSE_BYTES = 512 << 20

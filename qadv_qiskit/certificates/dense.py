@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from qadv_qiskit.certificates.secular import Nearest, nearest
-from qadv_qiskit.losses import contrast
-from qadv_qiskit.model.model import TIE, Model
-from qadv_qiskit.rows import Array, chunks
-from qadv_qiskit.simulation.simulator import simulator_for
-from qadv_qiskit.threads import each
+from qadv_qiskit.engines.exact.simulator import simulator_for
+from qadv_qiskit.models.losses import contrast
+from qadv_qiskit.models.model import TIE, Model
+from qadv_qiskit.numerics.parallel import each
+from qadv_qiskit.numerics.rows import Array, chunks
 
 
 class Duel(NamedTuple):

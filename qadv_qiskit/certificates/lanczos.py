@@ -11,9 +11,9 @@ from scipy.linalg import eigh_tridiagonal
 
 from qadv_qiskit.certificates.dense import Duel
 from qadv_qiskit.certificates.secular import Nearest, nearest, spectral_bound
-from qadv_qiskit.model.model import TIE, Model
-from qadv_qiskit.rows import Array, chunks, dots, norms, unit
-from qadv_qiskit.simulation.simulator import simulator_for
+from qadv_qiskit.engines.exact.simulator import simulator_for
+from qadv_qiskit.models.model import TIE, Model
+from qadv_qiskit.numerics.rows import Array, chunks, dots, norms, unit
 
 GAP = 1e-8  # between the bound and the example's infidelity, at which a row is done
 _MOST_STEPS = 160

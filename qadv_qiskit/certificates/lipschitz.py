@@ -9,9 +9,9 @@ import numpy as np
 from qadv_qiskit.certificates.dense import Duel
 from qadv_qiskit.certificates.secular import spectral_bound
 from qadv_qiskit.circuits.gates import Opaque, Rotation, light_cone
-from qadv_qiskit.circuits.intervals import Interval
-from qadv_qiskit.model.model import Model
-from qadv_qiskit.rows import Array, chunks
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.intervals import Interval
+from qadv_qiskit.numerics.rows import Array, chunks
 
 _FARTHEST = 1e9
 

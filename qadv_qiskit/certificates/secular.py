@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qadv_qiskit.rows import Array, dots, unit
+from qadv_qiskit.numerics.rows import Array, dots, unit
 
 # A row with no weight on the lowest eigenvector has its root at the end of the range, where z
 # gains that eigenvector. Lending it this much makes that case the limit of the ordinary one.

@@ -13,9 +13,9 @@ import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
 from scipy.sparse import csr_array
 
-from qadv_qiskit.circuits.intervals import Interval
 from qadv_qiskit.errors import InputError
-from qadv_qiskit.rows import Array
+from qadv_qiskit.numerics.intervals import Interval
+from qadv_qiskit.numerics.rows import Array
 
 _SLOT = "_qadv_slot"
 _PARTIAL = ("/", "**", "log", "asin", "acos", "exp")

@@ -16,7 +16,7 @@ from qiskit.quantum_info import Operator, SparsePauliOp
 
 from qadv_qiskit.circuits.expressions import Expressions
 from qadv_qiskit.errors import InputError, SizeError
-from qadv_qiskit.rows import Array
+from qadv_qiskit.numerics.rows import Array
 
 MAX_MATRIX_QUBITS = 12
 _AXES = {"rx": "x", "ry": "y", "rz": "z", "p": "z", "u1": "z"}

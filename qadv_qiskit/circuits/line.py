@@ -18,7 +18,7 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qadv_qiskit.circuits.tree import ruler
-from qadv_qiskit.rows import Array, chunks
+from qadv_qiskit.numerics.rows import Array, chunks
 
 _EIGHTH = np.exp(0.25j * np.pi)
 

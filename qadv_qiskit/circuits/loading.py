@@ -13,7 +13,7 @@ from qiskit.circuit import QuantumCircuit
 
 from qadv_qiskit.circuits.line import append_line, line_angles, line_cost, line_parameters
 from qadv_qiskit.circuits.tree import append_level, append_tree, detours, tree_angles
-from qadv_qiskit.rows import Array, dots, unit
+from qadv_qiskit.numerics.rows import Array, dots, unit
 
 
 def append_controlled_z(circuit: QuantumCircuit, qubits: Collection[int], line: bool) -> None:

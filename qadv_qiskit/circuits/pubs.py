@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from qadv_qiskit.circuits.templates import Template
-from qadv_qiskit.rows import Array
+from qadv_qiskit.numerics.rows import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from qiskit.circuit import ControlledGate, Gate, QuantumCircuit
 from qiskit.circuit.library import StatePreparation
 
 from qadv_qiskit.circuits.tree import append_tree, tree_angles
-from qadv_qiskit.rows import Array
+from qadv_qiskit.numerics.rows import Array
 
 
 class RealStatePreparation(StatePreparation):

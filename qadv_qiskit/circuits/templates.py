@@ -10,7 +10,7 @@ from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qadv_qiskit.circuits.gates import Angle, Gate, GateList, Rotation, light_cone
 from qadv_qiskit.circuits.loading import Loader, append_controlled_z
-from qadv_qiskit.rows import Array
+from qadv_qiskit.numerics.rows import Array
 
 Kind = Literal["outputs", "hadamard", "echo"]
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
-from qadv_qiskit.circuits.walsh import walsh
-from qadv_qiskit.rows import Array
+from qadv_qiskit.numerics.rows import Array
+from qadv_qiskit.numerics.walsh import walsh
 
 
 def ruler(step: int) -> int:

@@ -38,8 +38,8 @@ def _model(
     weights: str | None,
     classes: str | None,
 ) -> Any:
-    from qadv_qiskit.data.samples import typed_labels
-    from qadv_qiskit.storage import load
+    from qadv_qiskit.io.samples import typed_labels
+    from qadv_qiskit.io.saved_models import load
 
     given = {
         "observables": [text.upper() for text in observable] or None,
@@ -109,9 +109,9 @@ def audit(
     MODEL is a saved model, or an OpenQASM or QPY circuit. DATA is an .npz, CSV or TSV file, or
     digits, mnist or fashion-mnist for that test set.
     """
-    from qadv_qiskit.data.datasets import load_dataset
-    from qadv_qiskit.data.samples import read_samples
-    from qadv_qiskit.model.model import as_model
+    from qadv_qiskit.io.datasets import load_dataset
+    from qadv_qiskit.io.samples import read_samples
+    from qadv_qiskit.models.model import as_model
     from qadv_qiskit.reports import audit as auditing
 
     if out.resolve() in (Path(model).resolve(), Path(data).resolve()):

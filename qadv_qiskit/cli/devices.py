@@ -15,7 +15,7 @@ from qadv_qiskit.errors import InputError
 @options.config
 def backends(name: str | None, config: str | None) -> None:
     """List the engine profiles, or check the one called NAME. Nothing is spent."""
-    from qadv_qiskit.execution.profiles import make_profile, read_profiles
+    from qadv_qiskit.engines.execution.profiles import make_profile, read_profiles
 
     if name is None:
         for key, (settings, path) in read_profiles(config).items():
@@ -48,8 +48,8 @@ def backends(name: str | None, config: str | None) -> None:
 @options.journal
 def jobs(cancel: tuple[str, ...], cancel_all: bool, journal: str | None) -> None:
     """List the journal's jobs as last seen, or cancel some."""
-    from qadv_qiskit.execution.journal import OPEN_STATES, Journal, default_path
-    from qadv_qiskit.execution.service import cancel_entry
+    from qadv_qiskit.engines.execution.journal import OPEN_STATES, Journal, default_path
+    from qadv_qiskit.engines.execution.service import cancel_entry
 
     path = Path(journal).expanduser() if journal else default_path()
     record = Journal(path) if path.exists() else None

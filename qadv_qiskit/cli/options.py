@@ -9,7 +9,7 @@ import click
 
 if TYPE_CHECKING:
     from qadv_qiskit.engines.base import Engine
-    from qadv_qiskit.results import Usage
+    from qadv_qiskit.engines.results import Usage
 
 Command = Callable[..., Any]
 DATASETS = ("digits", "mnist", "fashion-mnist")

@@ -60,9 +60,10 @@ def run(
     """Run the paper's experiment, and write its figures, models and report."""
     import numpy as np
 
-    from qadv_qiskit.data.datasets import load_dataset, select_classes
-    from qadv_qiskit.data.samples import match_labels, read_split
+    from qadv_qiskit.io.datasets import load_dataset
+    from qadv_qiskit.io.samples import match_labels, read_split
     from qadv_qiskit.reports.experiment import Experiment, summary
+    from qadv_qiskit.training.splits import select_classes
 
     engine = options.make_engine(**engine_settings)
     if data.lower() in options.DATASETS:

@@ -9,11 +9,11 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from qadv_qiskit.losses import Loss
-from qadv_qiskit.model.encodings import Batch
-from qadv_qiskit.model.model import Model
-from qadv_qiskit.results import Gradient, Outputs, Usage
-from qadv_qiskit.rows import Array
+from qadv_qiskit.engines.results import Gradient, Outputs, Usage
+from qadv_qiskit.models.encodings import Batch
+from qadv_qiskit.models.losses import Loss
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import Array
 
 # An engine, or anything that `load_engine` takes. None is the exact engine.
 EngineLike: TypeAlias = Any

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qadv_qiskit.engines.base import Engine, EngineLike
-from qadv_qiskit.engines.exact import ExactEngine
+from qadv_qiskit.engines.exact.engine import ExactEngine
 from qadv_qiskit.errors import InputError, check_count, suggestion
 from qadv_qiskit.files import PathLike
 
@@ -39,7 +39,7 @@ def load_engine(
         max_qpu_seconds: The cap over the engine's life; None for none. Real devices have 60.
         settings: Any other key of a profile, such as `device`, `resilience` or `quality`.
     """
-    from qadv_qiskit.execution.profiles import make_profile, read_profiles
+    from qadv_qiskit.engines.execution.profiles import make_profile, read_profiles
 
     if seed is not None:
         check_count("seed", seed, 0)
@@ -57,7 +57,7 @@ def load_engine(
             raise InputError(f"There is no engine profile {name!r}. {suggestion(name, profiles)}")
         make_profile(base | {"quality": None}, where)
     else:
-        from qadv_qiskit.execution.backends import settings_for
+        from qadv_qiskit.engines.execution.backends import settings_for
 
         base, source = settings_for(name), name
         name = str(getattr(source, "name", type(source).__name__))
@@ -65,8 +65,8 @@ def load_engine(
     if profile.kind == "exact":
         return EXACT
 
-    from qadv_qiskit.engines.estimator import EstimatorEngine
-    from qadv_qiskit.execution.backends import build_executor
+    from qadv_qiskit.engines.execution.backends import build_executor
+    from qadv_qiskit.engines.measured.engine import EstimatorEngine
 
     return EstimatorEngine(name, profile, build_executor(profile, source, seed, journal))
 

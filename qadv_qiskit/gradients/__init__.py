@@ -1,1 +1,1 @@
-"""Measurement plans: the circuits to run, and the map from their values to an answer."""
+"""Input gradients, as users ask for them."""

@@ -8,9 +8,9 @@ from qiskit.circuit import QuantumCircuit, QuantumRegister
 from qadv_qiskit.circuits.gates import unitary_part
 from qadv_qiskit.circuits.state_preparation import RealStatePreparation
 from qadv_qiskit.errors import InputError, check_count
-from qadv_qiskit.model.encodings import AmplitudeEncoding
-from qadv_qiskit.model.model import Model, as_model
-from qadv_qiskit.rows import refuse_complex
+from qadv_qiskit.models.encodings import AmplitudeEncoding
+from qadv_qiskit.models.model import Model, as_model
+from qadv_qiskit.numerics.rows import refuse_complex
 
 
 def _signed_term(model: Model, observable: int, term: str | None) -> tuple[str, float]:

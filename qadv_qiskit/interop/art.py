@@ -10,10 +10,10 @@ from scipy.special import softmax
 from qadv_qiskit.engines.base import EngineLike
 from qadv_qiskit.engines.factory import as_engine
 from qadv_qiskit.errors import InputError, QadvError
-from qadv_qiskit.losses import CrossEntropy, scores
-from qadv_qiskit.model.encodings import Batch
-from qadv_qiskit.model.model import as_model
-from qadv_qiskit.rows import Array, as_rows
+from qadv_qiskit.models.encodings import Batch
+from qadv_qiskit.models.losses import CrossEntropy, scores
+from qadv_qiskit.models.model import as_model
+from qadv_qiskit.numerics.rows import Array, as_rows
 
 try:
     from art.estimators.classification.classifier import ClassGradientsMixin, ClassifierMixin

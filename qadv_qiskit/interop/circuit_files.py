@@ -8,9 +8,9 @@ from typing import Any
 from qiskit import qasm2, qasm3, qpy
 from qiskit.circuit import QuantumCircuit
 
-from qadv_qiskit.circuits.walsh import z_label
 from qadv_qiskit.errors import FileError
-from qadv_qiskit.model.model import Model
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.walsh import z_label
 
 _QPY = b"QISKIT"
 _SUFFIXES = (".qasm", ".qasm2", ".qasm3", ".qpy")

@@ -9,8 +9,8 @@ from qiskit_machine_learning.neural_networks import NeuralNetwork
 from qadv_qiskit.engines.base import EngineLike
 from qadv_qiskit.engines.factory import as_engine
 from qadv_qiskit.errors import InputError, check_count
-from qadv_qiskit.model.model import Model, as_model
-from qadv_qiskit.rows import Array
+from qadv_qiskit.models.model import Model, as_model
+from qadv_qiskit.numerics.rows import Array
 
 
 class ModelNetwork(NeuralNetwork):

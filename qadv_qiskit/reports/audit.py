@@ -16,13 +16,13 @@ from qadv_qiskit.attacks.attack import attack, check_applies
 from qadv_qiskit.attacks.optimal import obstacle
 from qadv_qiskit.certificates.certify import Certificate, certify
 from qadv_qiskit.engines.base import Engine, EngineLike
-from qadv_qiskit.engines.exact import ExactEngine
+from qadv_qiskit.engines.exact.engine import ExactEngine
 from qadv_qiskit.engines.factory import as_engine
+from qadv_qiskit.engines.results import Usage
 from qadv_qiskit.errors import InputError, check_number
-from qadv_qiskit.model.model import Model, as_model
+from qadv_qiskit.models.model import Model, as_model
+from qadv_qiskit.numerics.rows import Array, as_rows, chunks
 from qadv_qiskit.reports.report import Report, Sample
-from qadv_qiskit.results import Usage
-from qadv_qiskit.rows import Array, as_rows, chunks
 from qadv_qiskit.threats import Fidelity, Linf, Threat
 
 # Each share of the threat's budget that is attacked, and where its samples fell before: only those

@@ -14,21 +14,21 @@ from matplotlib.figure import Figure
 
 from qadv_qiskit.attacks.attack import attack
 from qadv_qiskit.certificates.certify import certify
-from qadv_qiskit.classifier import QuantumClassifier
-from qadv_qiskit.data.datasets import Split
 from qadv_qiskit.engines.base import Engine
 from qadv_qiskit.engines.factory import load_engine
+from qadv_qiskit.engines.results import Usage
 from qadv_qiskit.errors import InputError
 from qadv_qiskit.files import write_atomically
-from qadv_qiskit.hardening import harden
+from qadv_qiskit.io.saved_models import save
+from qadv_qiskit.numerics.rows import as_rows
 from qadv_qiskit.reports import paper_figures as figures
 from qadv_qiskit.reports.audit import audit, guess_image_shape, versions
 from qadv_qiskit.reports.methods_table import format_table, measure_methods
 from qadv_qiskit.reports.pictures import as_png
-from qadv_qiskit.results import Usage
-from qadv_qiskit.rows import as_rows
-from qadv_qiskit.storage import save
 from qadv_qiskit.threats import Fidelity
+from qadv_qiskit.training.classifier import QuantumClassifier
+from qadv_qiskit.training.hardening import harden
+from qadv_qiskit.training.splits import Split
 
 THREAT = Fidelity(0.9)
 FIDELITIES = np.linspace(1, 0.6, 21).round(2).tolist()

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from qadv_qiskit.engines.factory import load_engine
-from qadv_qiskit.engines.queries import input_gradient
-from qadv_qiskit.model.model import Model
-from qadv_qiskit.results import Gradient
-from qadv_qiskit.rows import Array
+from qadv_qiskit.engines.results import Gradient
+from qadv_qiskit.gradients.queries import input_gradient
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import Array
 
 SHOTS = 1024
 _METHODS = {

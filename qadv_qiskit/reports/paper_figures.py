@@ -12,9 +12,9 @@ from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.circuit.library import efficient_su2
 
 from qadv_qiskit.gradients.kappa import kappa_circuit
-from qadv_qiskit.model.model import Model
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.reports.pictures import BLUE, GREEN, ORANGE, tidy
-from qadv_qiskit.rows import Array
 from qadv_qiskit.training.loop import History
 
 MODEL_NAMES = {"plain": "Paper's model", "paper_defence": "Paper's defence", "hardened": "Hardened"}

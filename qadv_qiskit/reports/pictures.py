@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.ticker import PercentFormatter
 
-from qadv_qiskit.rows import Array
+from qadv_qiskit.numerics.rows import Array
 
 BLUE, ORANGE, GREEN, GREY = "#0b62a4", "#d55e00", "#007a5a", "#666666"
 

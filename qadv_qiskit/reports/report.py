@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qadv_qiskit.files import PathLike, write_atomically
-from qadv_qiskit.rows import Array
+from qadv_qiskit.numerics.rows import Array
 
 
 class Sample(NamedTuple):

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from qadv_qiskit.attacks.attack import attack, search_examples
-from qadv_qiskit.attacks.goal import Goal
-from qadv_qiskit.attacks.search import Search
 from qadv_qiskit.certificates.certify import certify
 from qadv_qiskit.certificates.dense import Duel
 from qadv_qiskit.engines.base import Engine, Work
-from qadv_qiskit.engines.exact import ExactEngine
-from qadv_qiskit.losses import CrossEntropy, squared
-from qadv_qiskit.model.encodings import Batch
-from qadv_qiskit.model.model import Model
-from qadv_qiskit.results import Usage
-from qadv_qiskit.rows import Array
+from qadv_qiskit.engines.exact.engine import ExactEngine
+from qadv_qiskit.engines.results import Usage
+from qadv_qiskit.models.encodings import Batch
+from qadv_qiskit.models.losses import CrossEntropy, squared
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import Array
+from qadv_qiskit.search.goal import Goal
+from qadv_qiskit.search.search import Search
 from qadv_qiskit.threats import Fidelity, Linf, Threat
 from qadv_qiskit.training.loop import Callback, History, Objective, Schedule, on_rows, train
 from qadv_qiskit.training.objectives import on_certificate, on_fresh_examples

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qadv_qiskit.engines.base import Engine
-from qadv_qiskit.losses import Loss
-from qadv_qiskit.model.encodings import Batch
-from qadv_qiskit.model.model import Model
+from qadv_qiskit.models.encodings import Batch
+from qadv_qiskit.models.losses import Loss
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.progress import tracked
-from qadv_qiskit.rows import Array
 from qadv_qiskit.training.optimizers import OPTIMIZERS
 
 History = dict[str, list[float]]

@@ -4,15 +4,15 @@ import numpy as np
 from scipy.special import expit
 
 from qadv_qiskit.attacks.attack import search_examples
-from qadv_qiskit.attacks.goal import Goal
-from qadv_qiskit.attacks.search import Search
 from qadv_qiskit.certificates.dense import dense_solutions
 from qadv_qiskit.engines.base import Engine
 from qadv_qiskit.engines.factory import EXACT
-from qadv_qiskit.losses import Loss, contrast, rivals
-from qadv_qiskit.model.encodings import Batch
-from qadv_qiskit.model.model import Model
-from qadv_qiskit.rows import Array, dots
+from qadv_qiskit.models.encodings import Batch
+from qadv_qiskit.models.losses import Loss, contrast, rivals
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import Array, dots
+from qadv_qiskit.search.goal import Goal
+from qadv_qiskit.search.search import Search
 from qadv_qiskit.threats import Threat
 from qadv_qiskit.training.loop import Objective, Slope, loss_slope
 

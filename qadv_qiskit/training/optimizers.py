@@ -4,7 +4,7 @@ from math import cos, pi
 
 import numpy as np
 
-from qadv_qiskit.rows import Array
+from qadv_qiskit.numerics.rows import Array
 
 _MOMENTUM = 0.9
 

@@ -4,7 +4,7 @@ are the same state."""
 import numpy as np
 from scipy.linalg import eigh, svd
 
-from qadv_qiskit.rows import Array, chunks, unit
+from qadv_qiskit.numerics.rows import Array, chunks, unit
 
 
 def uncentred_components(rows: Array, count: int) -> Array:

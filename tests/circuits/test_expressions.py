@@ -3,7 +3,7 @@ import pytest
 from qiskit.circuit import Parameter
 
 from qadv_qiskit.circuits.expressions import Expressions
-from qadv_qiskit.circuits.intervals import Interval
+from qadv_qiskit.numerics.intervals import Interval
 from tests import reference
 
 a, b = Parameter("a b"), Parameter("x[3]")

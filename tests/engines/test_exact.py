@@ -25,8 +25,8 @@ from qiskit.quantum_info import (
 )
 
 import qadv_qiskit as qa
-from qadv_qiskit.losses import squared
-from qadv_qiskit.simulation import adjoint, simulator
+from qadv_qiskit.engines.exact import adjoint, simulator
+from qadv_qiskit.models.losses import squared
 from tests import reference
 
 EXACT = qa.load_engine("exact")

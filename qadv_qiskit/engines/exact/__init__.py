@@ -1,0 +1,1 @@
+"""The exact engine: a batched simulator with adjoint differentiation."""

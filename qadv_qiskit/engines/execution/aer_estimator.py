@@ -1,0 +1,51 @@
+"""Aer's Estimator, made quick for the many observables of one measurement basis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count
+from qiskit.primitives import DataBin, PubResult
+from qiskit_aer.primitives import EstimatorV2
+
+from qadv_qiskit.numerics.rows import Array, chunks
+from qadv_qiskit.numerics.walsh import walsh
+
+_ROWS_WORTH_A_COPY = 64
+
+
+class OneBasisEstimator(EstimatorV2):
+    """Exact values for the PUBs that `Part.estimator_pub` makes.
+
+    Aer's own saves and unpacks each Pauli by itself, in time that grows with the square of their
+    number. Here it saves one distribution a row, whose Walsh transform holds them all.
+
+    Attributes:
+        readout: For each qubit, the chance of each reading given each state. Aer's own Estimator
+            leaves readout errors out.
+    """
+
+    readout: Sequence[Array] = ()
+
+    def _run_pub(self, pub: Any) -> PubResult:
+        labels = np.array([list(next(iter(terms))[::-1]) for terms in pub.observables.tolist()])
+        circuit, read = pub.circuit.copy(), np.flatnonzero((labels != "I").any(axis=0))
+        for qubit in read.tolist():
+            if "X" in labels[:, qubit]:
+                circuit.u(np.pi / 2, 0, np.pi, qubit)
+            elif "Y" in labels[:, qubit]:
+                circuit.u(np.pi / 2, 0, np.pi / 2, qubit)
+        circuit.save_probabilities(read.tolist())
+        parameters = tuple(circuit.parameters)
+        values = pub.parameter_values.as_array(parameters).reshape(-1, len(parameters))
+        # Aer gives the rows of one circuit to one core, and each copy takes time to hand over.
+        parts = chunks(len(values), max(_ROWS_WORTH_A_COPY, -(-len(values) // cpu_count())))
+        binds = [dict(zip(parameters, values[part].T.copy(), strict=True)) for part in parts]
+        result = self._backend.run([circuit] * len(binds), parameter_binds=binds, shots=1).result()
+        chances = np.array([row.data.probabilities for row in result.results])
+        for bit, qubit in enumerate(read.tolist() if self.readout else ()):
+            chances = (self.readout[qubit].T @ chances.reshape(-1, 2, 1 << bit)).reshape(
+                chances.shape
+            )
+        evs = walsh(chances)[:, (labels[:, read] != "I") @ (1 << np.arange(len(read)))]
+        return PubResult(DataBin(evs=evs, stds=np.zeros_like(evs), shape=evs.shape))

@@ -1,0 +1,1 @@
+"""The engine that runs circuits, and estimates values from their results."""

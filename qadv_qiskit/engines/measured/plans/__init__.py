@@ -1,0 +1,1 @@
+"""Plans: the circuits that answer a question, and the map from their values to the answer."""

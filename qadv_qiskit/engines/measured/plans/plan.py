@@ -1,0 +1,98 @@
+"""What every gradient method takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from qadv_qiskit.circuits.loading import Loader, PointerLoader
+from qadv_qiskit.circuits.pubs import Measured, Pub
+from qadv_qiskit.circuits.templates import Kind, Template
+from qadv_qiskit.models.encodings import AmplitudeEncoding
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import Array
+
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A question about some rows.
+
+    Attributes:
+        values: Those of a `Batch`.
+        mix: The weighted sums of outputs to differentiate: (samples, sums, observables).
+        shots: For each circuit; None for exact values.
+        features: If given, the only ones wanted for each sample: (samples, count).
+        step: For finite differences; None for the default.
+        line, dropped: As in `Loader`.
+    """
+
+    model: Model
+    values: Array
+    mix: Array
+    shots: int | None
+    features: Array | None = None
+    step: float | None = None
+    line: bool = False
+    dropped: int = 0
+
+    @property
+    def encoding(self) -> AmplitudeEncoding:
+        """The model's encoding, for methods that work on amplitudes."""
+        assert isinstance(self.model.encoding, AmplitudeEncoding)
+        return self.model.encoding
+
+    @property
+    def term_weights(self) -> Array:
+        """The weight of each Pauli term in each sum: (samples, sums, terms)."""
+        weights = self.mix @ self.model.readout.coefficients
+        bound = np.abs(self.mix) @ np.abs(self.model.readout.coefficients)
+        return np.where(np.abs(weights) > 1e-14 * bound, weights, 0.0)
+
+    def template(self, kind: Kind, basis: str) -> Template:
+        """The model's circuit of this kind."""
+        loader: Loader | None = None
+        if kind == "hadamard" and self.features is None and not self.line:
+            loader = PointerLoader(self.model.num_qubits)
+        elif self.model.inputs is None:
+            loader = Loader(self.model.num_qubits, kind != "outputs", self.line, self.dropped)
+        return Template(self.model.gates, kind, basis, loader)
+
+    def turns(self, template: Template, values: Array) -> Array:
+        """The angles of the template's rotations for each row of `values`."""
+        is_varying, positions = np.array(template.rotations, int).reshape(-1, 2).T
+        varying = is_varying.astype(bool)
+        turns = np.empty((len(values), len(positions)))
+        turns[:, ~varying] = self.model.shared_angles()[0][positions[~varying], 0]
+        if varying.any():
+            turns[:, varying] = self.model.varying_angles(values)[0][positions[varying]].T
+        return turns
+
+
+class Reading(NamedTuple):
+    """Measured derivatives at rows of unit norm.
+
+    Attributes:
+        slopes, variances: (samples, sums, features).
+        sums: The sums themselves without the bias, (samples, sums), if they come for free.
+        sum_variances: Their variances.
+        covariances: Between each sum and its slopes, (samples, sums, features).
+    """
+
+    slopes: Array
+    variances: Array
+    sums: Array | None = None
+    sum_variances: Array | None = None
+    covariances: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Plan(Generic[Answer]):
+    """The circuits to run, and the map from their values to the answer."""
+
+    pubs: list[Pub]
+    finish: Callable[[list[Measured]], Answer]

@@ -1,1 +1,0 @@
-"""Running plans: transpiling, packing, pricing, seeding and journalling."""

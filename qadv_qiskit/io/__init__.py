@@ -1,0 +1,1 @@
+"""Data sets, users' data files and saved models."""

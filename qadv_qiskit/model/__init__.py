@@ -1,1 +1,0 @@
-"""What is computed: a circuit, its observables and its encoding."""

@@ -1,0 +1,1 @@
+"""A model as a chain: preprocessing, encoding, circuit, readout and decision."""

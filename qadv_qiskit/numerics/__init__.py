@@ -1,0 +1,1 @@
+"""Arithmetic on batches of rows, and the use of cores."""

@@ -1,0 +1,1 @@
+"""The search for adversarial examples, which attacks, certificates and training share."""

@@ -1,1 +1,0 @@
-"""Batched state-vector simulation and adjoint differentiation."""

@@ -1,0 +1,62 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import qadv_qiskit as qa
+from qadv_qiskit.numerics.parallel import MAX_THREADS, each, product
+
+
+def blas_threads():
+    threaded = [item for item in threadpool_info() if item.get("threading_layer") != "disabled"]
+    return {item["num_threads"] for item in threaded if item["user_api"] == "blas"}
+
+
+@pytest.mark.parametrize("count", [1, 333, 2001])
+def test_a_shared_product_is_the_plain_one(rng, count):
+    rows, matrix = rng.normal(size=(count, 784)), rng.normal(size=(784, 256))
+    np.testing.assert_allclose(product(rows, matrix), rows @ matrix, atol=1e-10)
+
+
+def test_training_holds_blas_to_one_thread_and_gives_the_rest_back(digits):
+    seen = []
+
+    def fit(seed):
+        watch = {"callback": lambda *step: seen.append(min(blas_threads())), "random_state": seed}
+        return qa.QuantumClassifier(6, reps=1, steps=3, **watch).fit(*digits[:2])
+
+    with threadpool_limits(2, "blas"):
+        fit(0)
+        assert seen == [1, 1, 1]
+        with pytest.raises(ZeroDivisionError):
+            each(lambda part: 1 / part.start, [slice(1, 2), slice(0, 1)])
+        assert blas_threads() == {2}
+    before = blas_threads()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(fit, range(12)))
+    assert blas_threads() == before
+
+
+def test_importing_aer_first_costs_no_threads():
+    code = "from qadv_qiskit.numerics.parallel import serial_blas; print(serial_blas().__enter__())"
+    alone, after_aer = (
+        subprocess.check_output([sys.executable, "-c", first + code])
+        for first in ("", "import qiskit_aer; ")
+    )
+    assert alone == after_aer
+
+
+def test_threads_keep_the_order_and_stop_at_an_error():
+    parts, started = [slice(i, i + 1) for i in range(50)], []
+    assert each(lambda part: part.start, parts) == list(range(50))
+
+    def fail(part):
+        started.append(part)
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        each(fail, parts)
+    assert len(started) <= MAX_THREADS
