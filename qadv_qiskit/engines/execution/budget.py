@@ -1,6 +1,6 @@
 """The cap on QPU time, counted over an engine's life."""
 
-from qadv_qiskit.engines.results import Usage
+from qadv_qiskit.engines.usage import Usage
 from qadv_qiskit.errors import BudgetError
 
 _ROUNDING = 1e-9

@@ -18,7 +18,7 @@ from qadv_qiskit.engines.execution.jobs import Job, pack
 from qadv_qiskit.engines.execution.journal import Journal, Origin
 from qadv_qiskit.engines.execution.local import Runner
 from qadv_qiskit.engines.execution.profiles import Profile
-from qadv_qiskit.engines.results import Usage
+from qadv_qiskit.engines.usage import Usage
 from qadv_qiskit.numerics.rows import Array
 
 

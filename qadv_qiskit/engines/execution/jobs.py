@@ -12,7 +12,7 @@ from qiskit.primitives.containers.estimator_pub import EstimatorPub
 
 from qadv_qiskit.circuits.pubs import Pub
 from qadv_qiskit.engines.execution.device import Compiled, Device
-from qadv_qiskit.engines.results import Usage
+from qadv_qiskit.engines.usage import Usage
 from qadv_qiskit.errors import SizeError
 from qadv_qiskit.numerics.rows import Array
 
