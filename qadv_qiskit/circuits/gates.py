@@ -1,4 +1,4 @@
-"""A user's circuit as a flat list of three kinds of gate, which every engine works from."""
+"""A user's circuit as a flat list of four kinds of gate, which every engine works from."""
 
 from __future__ import annotations
 
@@ -10,17 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression, QuantumCircuit
-from qiskit.circuit.library import PauliEvolutionGate, UnitaryGate
-from qiskit.exceptions import QiskitError
-from qiskit.quantum_info import Operator, SparsePauliOp
+from qiskit.circuit.library import RXGate, RYGate, RZGate, UnitaryGate
 
+from qadv_qiskit.circuits.channels import Channel, is_channel, kraus_operators
 from qadv_qiskit.circuits.expressions import Expressions
-from qadv_qiskit.errors import InputError, SizeError
+from qadv_qiskit.circuits.operations import exact_definition, free_parameters, matrix_of
+from qadv_qiskit.errors import InputError
 from qadv_qiskit.numerics.rows import Array
 
-MAX_MATRIX_QUBITS = 12
 _AXES = {"rx": "x", "ry": "y", "rz": "z", "p": "z", "u1": "z"}
+_ROTATIONS = {"x": RXGate, "y": RYGate, "z": RZGate}
 _IGNORED = {"barrier", "delay", "id", "global_phase"}
+# An eighth-order central difference, for the matrix of a gate that has no circuit.
+_STENCIL = ((1, 4 / 5), (2, -1 / 5), (3, 4 / 105), (4, -1 / 280))
+_STEP = 1e-3
 
 
 class Fixed(NamedTuple):
@@ -29,6 +32,11 @@ class Fixed(NamedTuple):
     qubits: tuple[int, ...]
     operation: Any
     matrix: Array
+
+    @property
+    def kraus(self) -> Array:
+        """The gate as a channel with one Kraus operator."""
+        return self.matrix[None]
 
 
 class Angle(NamedTuple):
@@ -53,56 +61,29 @@ class Opaque(NamedTuple):
     operation: Any
     angles: dict[int, Angle]
 
-    def matrix(self, values: Sequence[float]) -> Array:
+    def matrix(self, values: Sequence[float] | Array) -> Array:
         """The matrix where the free parameters take `values`."""
         bound, parameters = copy.copy(self.operation), list(self.operation.params)
         for position, value in zip(self.angles, values, strict=True):
             parameters[position] = float(value)
         bound.params = parameters
-        return _matrix(bound)
+        return matrix_of(bound)
+
+    def derivative(self, values: Array, index: int) -> Array:
+        """The derivative of `matrix` by the free parameter at `index` in `values`."""
+        step = _STEP * np.eye(len(values))[index]
+        differences = [
+            weight * (self.matrix(values + count * step) - self.matrix(values - count * step))
+            for count, weight in _STENCIL
+        ]
+        return np.sum(differences, axis=0) / _STEP
 
 
-Gate = Fixed | Rotation | Opaque
-
-
-def _matrix(operation: Any) -> Array:
-    if operation.num_qubits > MAX_MATRIX_QUBITS:
-        raise SizeError(
-            f"The matrix of {operation.name!r} would take {16 * 4**operation.num_qubits / 1e9:,.0f}"
-            f" GB. A gate with no exact circuit may act on at most {MAX_MATRIX_QUBITS} qubits."
-        )
-    try:
-        matrix = Operator(operation)
-    except (QiskitError, TypeError) as error:
-        raise InputError(f"Qiskit gives no matrix for {operation.name!r}: {error}") from None
-    if not matrix.is_unitary():
-        raise InputError(f"The circuit holds {operation.name!r}, which is not unitary.")
-    return matrix.data
-
-
-def _exact_definition(operation: Any) -> QuantumCircuit | None:
-    """The circuit inside an operation, unless there is none or it is only an approximation."""
-    if operation.name == "box":
-        return operation.blocks[0]
-    if operation.name in ("unitary", "hamiltonian"):
-        return None
-    if isinstance(operation, PauliEvolutionGate):
-        parts = operation.operator if isinstance(operation.operator, list) else [operation.operator]
-        paulis = SparsePauliOp.sum(
-            [p if isinstance(p, SparsePauliOp) else SparsePauliOp.from_sparse_observable(p)
-             for p in parts]
-        ).paulis  # fmt: skip
-        if len(paulis.commutes_with_all(paulis)) < len(paulis):
-            return None
-    return getattr(operation, "definition", None)
-
-
-def _free(value: Any) -> bool:
-    return isinstance(value, ParameterExpression) and bool(value.parameters)
+Gate = Fixed | Rotation | Opaque | Channel
 
 
 class GateList:
-    """The gates of a unitary circuit, up to a global phase.
+    """The gates and channels of a circuit, up to a global phase.
 
     Attributes:
         gates: In time order.
@@ -172,23 +153,23 @@ class GateList:
     def _lower_block(
         self, operation: Any, qubits: tuple[int, ...], bits: Sequence[int]
     ) -> Iterator[Gate]:
-        free = {
-            i: value for i, value in enumerate(getattr(operation, "params", ())) if _free(value)
-        }
-        if operation.name == "annotated" and free:
+        free = free_parameters(operation)
+        if is_channel(operation):
+            yield Channel(qubits, kraus_operators(operation))
+        elif operation.name == "annotated" and free:
             from qiskit.transpiler.passes import HighLevelSynthesis
 
             holder = QuantumCircuit(len(qubits))
             holder.append(operation, holder.qubits)
             yield from self._lower(HighLevelSynthesis()(holder), qubits, ())
-        elif (definition := _exact_definition(operation)) is not None:
+        elif (definition := exact_definition(operation)) is not None:
             yield from self._lower(definition, qubits, bits)
         elif free:
             gate = Opaque(qubits, operation, {i: self._angle(value) for i, value in free.items()})
             gate.matrix([0.5] * len(free))  # so that a gate with no matrix is refused now
             yield gate
         else:
-            matrix = _matrix(operation)
+            matrix = matrix_of(operation)
             yield Fixed(qubits, UnitaryGate(matrix, check_input=False), matrix)
 
     @cached_property
@@ -197,13 +178,28 @@ class GateList:
         return [gate for gate in self.gates if isinstance(gate, Opaque)]
 
     @cached_property
+    def is_noisy(self) -> bool:
+        """Whether there is a channel among the gates."""
+        return any(isinstance(gate, Channel) for gate in self.gates)
+
+    @cached_property
+    def _expressions(self) -> list[list[ParameterExpression]]:
+        return [list(known) for known in self._angles]
+
+    def operation(self, gate: Gate) -> Any:
+        """One of the gates as Qiskit's operation, in the circuit's own Parameters."""
+        if isinstance(gate, Rotation):
+            return _ROTATIONS[gate.axis](self._expressions[gate.angle.varying][gate.angle.position])
+        return gate.operation
+
+    @cached_property
     def digest(self) -> str:
         """A name for the gates that is the same in every process. Free angles are not in it."""
         state = hashlib.sha256(str(self.num_qubits).encode())
         for gate in self.gates:
             state.update(str((gate.qubits, getattr(gate, "axis", ""))).encode())
-            if isinstance(gate, Fixed):
-                state.update((gate.matrix.round(12) + 0.0).tobytes())
+            if isinstance(gate, Fixed | Channel):
+                state.update((gate.kraus.round(12) + 0.0).tobytes())
         return state.hexdigest()
 
 
@@ -211,7 +207,8 @@ def unitary_part(circuit: QuantumCircuit) -> QuantumCircuit:
     """A circuit with no free Parameters, flat and with nothing but its gates."""
     result = QuantumCircuit(circuit.num_qubits)
     for gate in GateList(circuit, (), ()).gates:
-        assert isinstance(gate, Fixed)
+        if not isinstance(gate, Fixed):
+            raise InputError("The circuit must be unitary, but it holds a noise channel.")
         result.append(gate.operation, gate.qubits, copy=False)
     return result
 
@@ -226,7 +223,8 @@ def takes_data(gate: object) -> bool:
 def light_cone(gates: Sequence[Gate], basis: str, keep_data: bool = False) -> list[Gate]:
     """The gates that can change a measurement in `basis`, a Pauli label with qubit 0 last.
 
-    With `keep_data`, also those that can change the fidelity between two rows' states.
+    With `keep_data`, also those that can change the fidelity between two rows' pure states.
+    Channels keep the trace, so one on qubits that nothing reads is left out like any gate.
     """
     watched = {qubit for qubit, letter in enumerate(reversed(basis)) if letter != "I"}
     diagonal = {qubit for qubit in watched if basis[-1 - qubit] == "Z"}
@@ -244,7 +242,7 @@ def light_cone(gates: Sequence[Gate], basis: str, keep_data: bool = False) -> li
 
 def _keeps_z(gate: Gate, qubit: int) -> bool:
     """Whether the gate commutes with Z on `qubit`."""
-    if not isinstance(gate, Fixed):
+    if not isinstance(gate, Fixed | Channel):
         return isinstance(gate, Rotation) and gate.axis == "z"
-    rows, columns = np.nonzero(gate.matrix)
+    _, rows, columns = np.nonzero(gate.kraus)
     return not ((rows ^ columns) >> gate.qubits.index(qubit) & 1).any()
