@@ -125,7 +125,7 @@ def audit(
         rows, labels = load_dataset(data, classes=classes.tolist(), data_dir=data_dir)[2:]
     else:
         columns = getattr(loaded, "feature_names_in_", None)
-        rows, labels, _ = read_samples(data, label, classes=classes, columns=columns)
+        rows, labels, _ = read_samples(data, label, classes=classes, fitted_on=columns)
     engine = options.make_engine(**rest)
     result = auditing.audit(
         loaded,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,25 @@ config = click.option("--config", metavar="FILE", help="A file of engine profile
 journal = click.option("--journal", metavar="FILE", help="The job journal, in place of the user's.")
 label = click.option(
     "--label", metavar="COLUMN", help="The label column's name, or its number from 1."
+)
+
+
+def _split_names(
+    context: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> list[str] | None:
+    """Names between commas, from an option that may be repeated. Quotes keep a comma in a name."""
+    return [name for row in csv.reader(values, skipinitialspace=True) for name in row] or None
+
+
+columns = click.option(
+    "--columns",
+    multiple=True,
+    callback=_split_names,
+    metavar="A,B,…",
+    help="A table's features, by name or number.  [default: numbers that are not ids]",
+)
+drop = click.option(
+    "--drop", multiple=True, callback=_split_names, metavar="A,B,…", help="Columns to leave out."
 )
 data_dir = click.option("--data-dir", metavar="DIR", help="Holds mnist/ and fashion-mnist/.")
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+import unicodedata
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,8 +13,8 @@ import numpy as np
 
 from qadv_qiskit.errors import FileError
 from qadv_qiskit.files import PathLike, read_bytes
-from qadv_qiskit.io.numbers import looks_numeric
-from qadv_qiskit.io.sheet import LABEL_NAMES
+from qadv_qiskit.io.cells import folded, looks_numeric
+from qadv_qiskit.io.columns import LABEL_NAMES
 from qadv_qiskit.io.tables import read_table
 from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.training.splits import Split, hold_out
@@ -30,9 +32,9 @@ class Samples(NamedTuple):
     names: list[str] | None = None
 
 
-def _meaning(label: Any) -> Any:
-    """What two spellings of one label share: 1, 1.0 and 1,0; or cat, Cat and CAT."""
-    text = " ".join(str(label).split()).casefold().replace("−", "-")
+def _meaning(label: object) -> float | str:
+    """What two spellings of one label share: 1, 1.0 and 1,0; or rosé, Rosé and ROSÉ."""
+    text = folded(str(label)).replace("−", "-")
     if looks_numeric(text):
         try:
             return float(text.replace(",", "."))
@@ -44,76 +46,109 @@ def _meaning(label: Any) -> Any:
 def typed_labels(labels: list[str]) -> Array:
     """Labels from a table: numbers if they all are, and else text in each one's first spelling."""
     meanings = {label: _meaning(label) for label in dict.fromkeys(labels)}
-    if all(map(looks_numeric, meanings)) and all(isinstance(m, float) for m in meanings.values()):
+    if all(looks_numeric(label) and isinstance(meanings[label], float) for label in meanings):
         values = np.array([meanings[label] for label in labels])
         return values.astype(int) if (values == values.round()).all() else values
-    first = {meaning: label for label, meaning in reversed(meanings.items())}
-    return np.array([first[meanings[label]] for label in labels])
+    spellings: dict[float | str, str] = {}
+    for label, meaning in meanings.items():
+        spellings.setdefault(meaning, unicodedata.normalize("NFC", label))
+    return np.array([spellings[meanings[label]] for label in labels])
 
 
 def match_labels(labels: Sequence[Any], classes: Array) -> Array:
     """Labels in the spelling and type of `classes`. One that matches none is left as it is."""
     known = classes.tolist()
-    exact, near = (
-        {str(label): label for label in known},
-        {_meaning(label): label for label in known},
-    )
-    near = near if len(near) == len(known) else {}
-    spelled = {
-        label: exact.get(str(label), near.get(_meaning(label), label)) for label in set(labels)
-    }
-    return np.array([spelled[label] for label in labels], object)
+    by_text = {unicodedata.normalize("NFC", str(label)): label for label in known}
+    by_meaning = {_meaning(label): label for label in known}
+    if len(by_meaning) < len(known):  # the classes differ only in spelling, so spelling counts
+        by_meaning = {}
+    matched = {}
+    for label in set(labels):
+        text = unicodedata.normalize("NFC", str(label))
+        matched[label] = by_text.get(text, by_meaning.get(_meaning(label), label))
+    return np.array([matched[label] for label in labels], object)
 
 
-def _arrays(content: bytes, path: Path) -> dict[str, Array]:
+def _is_npz(content: bytes, path: Path) -> bool:
+    """Whether the file is an archive of arrays. A workbook is a zip file too."""
+    if not content.startswith(b"PK") or not zipfile.is_zipfile(io.BytesIO(content)):
+        if path.suffix.lower() in (".npz", ".xlsx") and content.startswith(b"PK"):
+            raise FileError(f"Cannot read {path}: it is cut short or damaged.")
+        return False
     try:
-        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-            if sum(item.file_size for item in archive.zip.infolist()) > MAX_ARCHIVE_BYTES:
-                raise ValueError(f"it unpacks to more than {MAX_ARCHIVE_BYTES >> 30} GiB")
-            arrays = {name.casefold(): archive[name] for name in archive.files}
-    except Exception as error:  # zip, zlib and NumPy each have their own kinds
-        raise FileError(f"Cannot read {path} as an .npz file: {error}") from error
-    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
-        raise FileError(f"{path} is a zip file but not .npz. Save a spreadsheet as CSV.")
-    return arrays
+        members = zipfile.ZipFile(io.BytesIO(content)).infolist()
+    except zipfile.BadZipFile as error:
+        raise FileError(f"Cannot read {path}: {error}.") from error
+    if sum(member.file_size for member in members) > MAX_ARCHIVE_BYTES:
+        raise FileError(f"{path} unpacks to more than {MAX_ARCHIVE_BYTES >> 30} GiB.")
+    return all(member.filename.endswith(".npy") for member in members)
 
 
-def _pair(arrays: dict[str, Array], suffix: str, label: str | None) -> Samples | None:
-    label_names = LABEL_NAMES if label is None else (label.casefold(), label.casefold() + suffix)
-    rows = next((arrays[n + suffix] for n in _FEATURE_NAMES if n + suffix in arrays), None)
-    names = [name + suffix * (label is None) for name in label_names]
-    labels = next((arrays[name] for name in reversed(names) if name in arrays), None)
+def _find_arrays(arrays: dict[str, Array], part: str, label: str | None) -> Samples | None:
+    """The rows and labels whose names end in `part`, if both are there."""
+    row_names = [name + part for name in _FEATURE_NAMES]
+    if label is None:
+        label_names = [name + part for name in reversed(LABEL_NAMES)]
+    else:
+        label_names = [label.casefold() + part, label.casefold()]
+    rows = next((arrays[name] for name in row_names if name in arrays), None)
+    labels = next((arrays[name] for name in label_names if name in arrays), None)
     if rows is None or labels is None or not rows.ndim or not labels.ndim:
         return None
     if rows.ndim == 2 and len(rows) != len(labels) == rows.shape[1]:
         rows = rows.T  # a sample a column
-    labels = labels.astype(str) if labels.dtype.kind == "S" else labels
-    return Samples(
-        rows.reshape(len(rows), -1), labels[:, 0] if labels.shape[1:] == (1,) else labels
-    )
+    if labels.shape[1:] == (1,):
+        labels = labels[:, 0]
+    if labels.dtype.kind == "S":
+        labels = np.char.decode(labels, "utf-8", "replace")
+    if labels.dtype.kind == "U" and labels.ndim == 1:
+        labels = np.array([unicodedata.normalize("NFC", label) for label in labels])
+    return Samples(rows.reshape(len(rows), -1), labels)
 
 
-def _read(path: PathLike, label: str | None, classes: Array | None) -> dict[str, Samples]:
-    """The file's samples, under "", "_train" or "_test"."""
-    path = Path(path)
-    zipped = path.suffix.lower() == ".npz"
-    content = read_bytes(path, MAX_ARCHIVE_BYTES if zipped else MAX_TABLE_BYTES)
-    if not zipped and not content.startswith(b"PK\x03\x04"):
-        rows, written, names = read_table(content, path, label)
-        labels = typed_labels(written) if classes is None else match_labels(written, classes)
-        return {"": Samples(rows, labels, names)}
-    arrays = _arrays(content, path)
-    parts = {s: pair for s in ("", "_train", "_test") if (pair := _pair(arrays, s, label))}
+def _read_npz(content: bytes, path: Path, label: str | None) -> dict[str, Samples]:
+    try:
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            arrays = {name.casefold(): archive[name] for name in archive.files}
+    except Exception as error:  # zip, zlib and NumPy each have their own kinds
+        raise FileError(f"Cannot read {path} as an .npz file: {error}") from error
+    found = {part: _find_arrays(arrays, part, label) for part in ("", "_train", "_test")}
+    parts = {part: samples for part, samples in found.items() if samples}
     if not parts:
         raise FileError(
             f"{path} holds {', '.join(arrays) or 'nothing'}. It needs arrays X and y, or X_train, "
             "y_train, X_test and y_test."
         )
-    for suffix, (rows, labels, _) in parts.items():
+    for rows, labels, _ in parts.values():
         if len(rows) != len(labels):
             raise FileError(f"{path} has {len(rows)} rows but {len(labels)} labels.")
+    return parts
+
+
+def _listed(names: Sequence[str] | None) -> list[str]:
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
+def _read(
+    path: Path, label: str | None, classes: Array | None, **choices: Sequence[str] | None
+) -> dict[str, Samples]:
+    """The file's samples, under "", "_train" or "_test"."""
+    names = {key: _listed(value) for key, value in choices.items()}
+    limit = MAX_ARCHIVE_BYTES if path.suffix.lower() == ".npz" else MAX_TABLE_BYTES
+    content = read_bytes(path, limit)
+    if not _is_npz(content, path):
+        table = read_table(content, path, label, **names)
+        if classes is None:
+            return {"": Samples(table.rows, typed_labels(table.labels), table.names)}
+        return {"": Samples(table.rows, match_labels(table.labels, classes), table.names)}
+    if names["columns"] or names["drop"]:
+        raise FileError(f"--columns and --drop are for tables, but {path} holds arrays.")
+    parts = _read_npz(content, path, label)
+    for part, (rows, labels, _) in parts.items():
         if classes is not None and labels.ndim == 1:
-            parts[suffix] = Samples(rows, match_labels(labels.tolist(), classes))
+            parts[part] = Samples(rows, match_labels(labels.tolist(), classes))
     return parts
 
 
@@ -123,37 +158,48 @@ def read_samples(
     *,
     classes: Array | None = None,
     columns: Sequence[str] | None = None,
+    drop: Sequence[str] | None = None,
+    fitted_on: Sequence[str] | None = None,
 ) -> Samples:
-    """The samples in an .npz, CSV or TSV file; the test part, if an .npz file has one.
+    """The samples in a CSV, TSV, .xlsx, .parquet or .npz file; its test part, if it has one.
 
     Args:
         label: The label column's name or number, or the label array's name.
         classes: A model's, to which the labels' spelling is matched.
-        columns: The features that a model was fitted on. Named columns are put in this order.
+        columns: The features, in order, by name or by number from 1. By default every column of
+            numbers that does not identify the rows.
+        drop: Columns to leave out.
+        fitted_on: The names of a model's features. If the table has a header, these columns are
+            taken, in this order.
+
+    Returns:
+        The rows, their labels, and the features' names if the file has a header.
+
+    Raises:
+        FileError: If the file is unreadable or ambiguous. The message names the line and column.
     """
-    parts = _read(path, label, classes)
-    samples = parts.get("_test") or next(iter(parts.values()))
-    if columns is None or samples.names is None:
-        return samples
-    places = {name.casefold(): index for index, name in enumerate(samples.names)}
-    if missing := [name for name in columns if name.strip().casefold() not in places]:
-        raise FileError(f"{path} lacks the column {missing[0]!r}, on which the model was fitted.")
-    if len(places) < len(samples.names):
-        raise FileError(f"{path} has two columns of one name, so they cannot be put in order.")
-    order = [places[name.strip().casefold()] for name in columns]
-    return Samples(samples.rows[:, order], samples.labels, list(columns))
+    parts = _read(Path(path), label, classes, columns=columns, drop=drop, fitted_on=fitted_on)
+    return parts.get("_test") or next(iter(parts.values()))
 
 
-def read_split(path: PathLike, label: str | None = None) -> tuple[Split, list[str] | None]:
+def read_split(
+    path: PathLike,
+    label: str | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    drop: Sequence[str] | None = None,
+) -> tuple[Split, list[str] | None]:
     """A file's training and test parts, and its features' names.
 
-    If it has no parts, every fourth row of each class is for testing.
+    If it has no parts, every fourth row of each class is for testing. The arguments and errors
+    are those of `read_samples`.
     """
-    parts = _read(path, label, None)
+    parts = _read(Path(path), label, None, columns=columns, drop=drop)
     train = parts.get("_train") or parts.get("") or parts["_test"]
     if "_test" in parts and len(parts) > 1:
-        return (*train[:2], *parts["_test"][:2]), None
-    split = hold_out(train.rows, train.labels)
-    if not len(split[2]):
+        test = parts["_test"]
+        return (train.rows, train.labels, test.rows, test.labels), None
+    X, y, X_test, y_test = hold_out(train.rows, train.labels)
+    if not len(X_test):
         raise FileError(f"{path} has too few rows: a class needs four for one to be held out.")
-    return split, train.names
+    return (X, y, X_test, y_test), train.names

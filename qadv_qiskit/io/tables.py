@@ -1,22 +1,23 @@
-"""CSV and TSV files as spreadsheets save them: a row a sample, and one column of labels."""
+"""A table as samples: a row each, with numeric features and one column of labels."""
 
 from __future__ import annotations
 
-import csv
-import io
 import logging
-import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from qadv_qiskit.errors import FileError
-from qadv_qiskit.io.numbers import read_numbers
-from qadv_qiskit.io.sheet import Sheet, filled, records
+from qadv_qiskit.io import columns as roles
+from qadv_qiskit.io.cells import folded, is_missing, is_word, read_numbers
+from qadv_qiskit.io.sheets import Sheet, read_sheet
 from qadv_qiskit.numerics.rows import Array
 
-_MISSING = re.compile(r"|nan|n/a|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
+# These stand for no value among numbers, but among words they may be a class.
+_MAY_BE_A_CLASS = {"na", "none", "null", "nat", "-", "–", "—", "."}
 
 
 class Table(NamedTuple):
@@ -27,71 +28,77 @@ class Table(NamedTuple):
     names: list[str] | None
 
 
-def _read_plain(lines: list[str], sheet: Sheet) -> tuple[Array, list[str]] | None:
-    """A table with nothing unusual in it, by NumPy's reader, in a tenth of the time and memory."""
-    labels: list[str] = []
-
-    def keep(cell: str) -> float:
-        labels.append(cell.strip())
-        return 0.0
-
-    numeric = set(sheet.features)
-    converters: dict[Any, Any] = {i: len for i in range(sheet.width) if i not in numeric}
-    try:
-        grid = np.loadtxt(
-            lines[sheet.start - 1 :],
-            delimiter=sheet.separator,
-            comments=None,
-            quotechar='"',
-            converters=converters | {sheet.label: keep},
-            ndmin=2,
-        )
-    except ValueError:
-        return None
-    odd = any(_MISSING.fullmatch(label) or '"' in label for label in set(labels))
-    if odd or grid.shape[1] != sheet.width or not np.isfinite(grid).all():
-        return None
-    return grid[:, sheet.features], labels
+def _refusal(sheet: Sheet, features: list[int], wrong: Array, problem: str) -> FileError:
+    """The error for the first of the cells that `wrong` marks, with the others in its column."""
+    row, index = np.argwhere(wrong)[0]
+    lines = sheet.cells.index[wrong[:, index]]
+    column = features[index]
+    cell = sheet.text(column).iloc[row]
+    message = f"{sheet.path}, line {lines[0]}, column {sheet.title(column)}: {cell!r} {problem}"
+    if len(lines) > 1:
+        message += f" The column has {len(lines):,} such cells, the last in line {lines[-1]}."
+    return FileError(message)
 
 
-def _read_cells(lines: list[str], sheet: Sheet) -> tuple[Array, list[str]]:
-    """Any table, cell by cell, with errors that name the cell."""
-    body = [
-        r for r in records(lines, sheet.separator) if r[0] >= sheet.start and r[1] != sheet.header
-    ]
-    for line, cells in body:
-        if filled(cells) > sheet.width or len(cells) <= max(sheet.label, *sheet.features):
-            raise FileError(
-                f"{sheet.path}, line {line}: expected {sheet.width} cells, found {filled(cells)}."
-            )
-        if _MISSING.fullmatch(label := cells[sheet.label].strip()):
+def _numbers_from_text(sheet: Sheet, features: list[int]) -> Array:
+    grid = np.column_stack([sheet.text(column).to_numpy(object) for column in features])
+    codes, distinct = pd.factorize(grid.ravel())
+    codes = codes.reshape(grid.shape)
+
+    def refusal(cells: list[str], problem: str) -> FileError:
+        wrong = pd.Index(distinct).isin(cells)
+        return _refusal(sheet, features, wrong[codes], problem)
+
+    if missing := [cell for cell in distinct if is_missing(cell)]:
+        raise refusal(missing, "is not a finite number. Fill in empty cells, or --drop the column.")
+    return read_numbers(list(distinct), sheet.doubtful_marks, refusal)[codes]
+
+
+def _read_features(sheet: Sheet, features: list[int]) -> Array:
+    if all(map(sheet.is_numeric, features)):
+        rows = np.array(sheet.cells[features], float, order="C")
+    else:
+        rows = _numbers_from_text(sheet, features)
+    if not np.isfinite(rows).all():
+        raise _refusal(sheet, features, ~np.isfinite(rows), "is not a finite number.")
+    return rows
+
+
+def _read_labels(sheet: Sheet, column: int) -> list[str]:
+    labels = sheet.text(column).str.strip()
+    distinct = labels.unique()
+    among_words = any(map(is_word, distinct))
+    for label in filter(is_missing, distinct):
+        if not among_words or folded(label) not in _MAY_BE_A_CLASS:
+            line = (labels == label).idxmax()
             raise FileError(f"{sheet.path}, line {line}: the label is missing ({label!r}).")
-    grid = np.array([[cells[i] for i in sheet.features] for _, cells in body], object)
-    rows = read_numbers(
-        grid, sheet.separator, lambda row, i: sheet.place(body[row][0], sheet.features[i])
-    )
-    return rows, [cells[sheet.label].strip() for _, cells in body]
+        logging.getLogger("qadv_qiskit").warning("The label %r is read as a class.", label)
+    return labels.tolist()
 
 
-def read_table(content: bytes, path: Path, label: str | None) -> Table:
-    """The samples in a table.
+def read_table(
+    content: bytes,
+    path: Path,
+    label: str | None,
+    *,
+    columns: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    fitted_on: Sequence[str] = (),
+) -> Table:
+    """The samples in a table. `read_samples` describes the arguments."""
+    sheet = read_sheet(content, path, {*roles.LABEL_NAMES, folded(label or "y")})
+    chosen = [roles.find_column(sheet, name) for name in columns]
+    dropped = [roles.find_column(sheet, name) for name in drop]
+    label_column = roles.find_label(sheet, label, taken=chosen + dropped)
+    if label_column in chosen:
+        raise FileError(f"Column {sheet.title(label_column)} holds the labels, and is no feature.")
 
-    Args:
-        label: The name or number of the label column. By default the one called label, class,
-            target or y, or else the only column of text.
-    """
-    try:
-        lines = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").readlines()
-        sheet = Sheet(lines, path, label)
-        # Between semicolons, points may mark thousands.
-        plain = None if sheet.separator == ";" else _read_plain(lines, sheet)
-        rows, labels = plain or _read_cells(lines, sheet)
-    except UnicodeDecodeError:
-        raise FileError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
-    except csv.Error as error:
-        raise FileError(f"Cannot read {path} as a table: {error}.") from None
-    names = sheet.names
-    if names and sheet.ignored:
-        left_out = ", ".join(names[i] for i in sheet.ignored)
-        logging.getLogger("qadv_qiskit").warning("Columns of text are not features: %s.", left_out)
-    return Table(rows, labels, names and [names[i] for i in sheet.features])
+    features = [c for c in chosen or sheet.cells if c != label_column and c not in dropped]
+    if fitted_on and sheet.names:
+        features = roles.fitted_features(sheet, fitted_on, features)
+    elif not chosen:
+        features = roles.find_features(sheet, features)
+    if not features:
+        raise FileError(f"{path} has labels but no features.")
+    names = sheet.names and [sheet.names[column] for column in features]
+    return Table(_read_features(sheet, features), _read_labels(sheet, label_column), names)

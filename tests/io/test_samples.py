@@ -1,3 +1,4 @@
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,7 @@ def read(text, *arguments, encoding="utf-8", **options):
         CLEAN.replace("\n", ",remark\n"),
         CLEAN.replace("height", "y"),
         "Report,2026,Q1\n" + CLEAN,
+        CLEAN + "4.75,998.04,Total\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
         "My measurements,,\nExported,2026\n\n" + CLEAN,
         "# a comment\n" + CLEAN + "# the end\n",
@@ -47,10 +49,114 @@ def test_tables_as_people_save_them(text):
     assert (found.rows.tolist(), found.labels.tolist()) == (ROWS, LABELS)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_other_encodings_are_refused_with_the_remedy(encoding):
-    with pytest.raises(ValueError, match="CSV UTF-8"):
-        read(CLEAN, encoding=encoding)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["café", "Größe", "niño €", "’µ°’", "ÅÄÖ"])
+@pytest.mark.parametrize("plain_rows", [0, 3000])
+def test_the_encodings_that_excel_writes(encoding, word, plain_rows):
+    text = "a\tb\tlabel\r\n" + "1.5\t-2\tdog\r\n" * plain_rows + f"3\t4\t{word}\r\n"
+    found = read(text, encoding=encoding)
+    assert (found.rows[-1].tolist(), found.labels[-1]) == ([3, 4], word)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_every_format_gives_the_same_samples(suffix, rng):
+    frame = pd.DataFrame(rng.normal(size=(12, 2)).round(12), columns=["400", "410"])
+    frame = frame.assign(count=rng.integers(5, size=12), species=["rosé", "red"] * 6)
+    frame.insert(0, "Id", range(101, 113))
+    write = {"csv": "to_csv", "xlsx": "to_excel", "parquet": "to_parquet"}[suffix]
+    getattr(frame, write)(f"data.{suffix}")
+    found = read_samples(f"data.{suffix}")
+    assert found.names == ["400", "410", "count"]
+    np.testing.assert_allclose(found.rows, frame[found.names].to_numpy(), rtol=1e-13)
+    assert found.labels.tolist() == frame.species.tolist()
+
+    frame.loc[3, "410"] = np.nan
+    getattr(frame, write)(f"data.{suffix}")
+    with pytest.raises(ValueError, match="column '410': '' is not a finite number"):
+        read_samples(f"data.{suffix}")
+    Path(f"cut.{suffix}").write_bytes(Path(f"data.{suffix}").read_bytes()[:20])
+    with pytest.raises(ValueError, match=f"cut.{suffix}"):
+        read_samples(f"cut.{suffix}")
+
+
+def test_a_workbook_with_a_sheet_of_notes_and_a_title(caplog):
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame(["Measured in May"]).to_excel(book, sheet_name="Notes")
+        table = pd.DataFrame(ROWS, columns=["a", "b"]).assign(kind=LABELS)
+        table.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+        book.sheets["Data"]["A1"] = "Samples"
+    assert read_samples("book.xlsx").rows.tolist() == ROWS
+    assert "'Data'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kept"),
+    [
+        ("Id", range(1, 13), False),
+        ("id", [842302 + 17 * n**2 for n in range(12)], False),
+        ("PassengerId", range(892, 904), False),
+        ("patient_id", [7, 9] * 6, False),
+        ("Sample ID", [f"s{n}" for n in range(12)], False),
+        ("n", range(12), False),
+        ("Nummer", [5, 3, 12, 1, 2, 4, 6, 7, 11, 10, 9, 8], False),
+        ("Id", np.linspace(0.1, 0.9, 12), True),  # a drain current
+        ("year", range(2000, 2012), True),
+        ("acid", [1, 2, 3] * 4, True),
+    ],
+)
+@pytest.mark.parametrize("separator", ",;")
+def test_a_column_that_identifies_the_rows_is_no_feature(name, values, kept, separator, caplog):
+    frame = pd.DataFrame({name: values, "a": [0.5, 7] * 6, "kind": ["p"] * 6 + ["q"] * 6})
+    frame.to_csv("data.csv", index=False, sep=separator)
+    assert read_split("data.csv")[1] == ([name, "a"] if kept else ["a"])
+    assert (repr(name) in caplog.text) != kept
+
+
+def test_columns_are_chosen_or_dropped_by_name_or_number():
+    text = "Id,a,b,note,kind\n1,2,3,x,p\n2,5,,y,q\n"
+    assert read(text, "kind", columns=["A", "id"]).rows.tolist() == [[2, 1], [5, 2]]
+    assert read(text, drop=["b", "note"]).names == ["a"]
+    assert read(text, "kind", fitted_on=["a", "Id"]).rows.tolist() == [[2, 1], [5, 2]]
+    assert read("1,2,p\n3,4,p\n", drop=["1"], fitted_on=["a"]).rows.tolist() == [[2], [4]]
+    for options, message in [
+        ({"drop": ["nte"]}, "Did you mean 'note'"),
+        ({"columns": ["a", "kind"]}, "holds the labels"),
+        ({"columns": ["note"]}, "'x' is not a finite number"),
+        ({"fitted_on": ["a", "c"]}, "lacks the column 'c'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read(text, "kind", **options)
+
+
+@pytest.mark.parametrize(
+    "header", ["400,410,420,species", "650,410.5,520,species", "R,410,420,Art", "1,2,3,kind"]
+)
+@pytest.mark.parametrize("labels", [("oak", "elm"), (0, 1)])
+@pytest.mark.parametrize("title", ["", "Spectra\n", "Band,in,nm,\n"])
+def test_a_header_of_numbers_is_no_sample(header, labels, title):
+    body = "".join(f"0.{n}5,0.2,0.3,{labels[n % 2]}\n" for n in range(6))
+    found = read(f"{title}{header}\n{body}", "-1")
+    assert (found.names, len(found.rows)) == (header.split(",")[:3], 6)
+    assert len(read(f"400,410,420,{labels[0]}\n{body}", "-1").rows) == 7
+
+
+@pytest.mark.parametrize("blank", ["NA", "", "?", "null", "#N/A", "-"])
+@pytest.mark.parametrize("count", [60, 1500])
+def test_a_column_that_starts_with_no_values_is_not_text(blank, count):
+    text = "a,b,kind\n" + f"0.5,{blank},p\n" * count + "0.5,2,q\n" * 5
+    message = f"line 2, column 'b'.*{count:,} such cells, the last in line {count + 1}"
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize("word", ["rosé", "Ångström", "한글"])
+def test_accents_match_however_they_are_encoded(word):
+    forms = [unicodedata.normalize(form, word) for form in ("NFC", "NFD")]
+    for written, known in (forms, forms[::-1]):
+        text = f"{written},b,label\n1,2,{written}\n3,4,{known}\n5,6,red\n"
+        found = read(text, classes=np.array([known, "red"]), fitted_on=["b", known])
+        assert (found.labels.tolist(), found.rows[0].tolist()) == ([known, known, "red"], [2, 1])
+        assert read(text).labels.tolist() == [forms[0], forms[0], "red"]
 
 
 @pytest.mark.parametrize(
@@ -66,6 +172,7 @@ def test_other_encodings_are_refused_with_the_remedy(encoding):
         (CLEAN.replace("dog", "dog,7"), "line 3: expected 3 cells"),
         ("a;b;label\n1.234;2;x\n5;6;z\n", "thousands or decimals"),
         ("a;b;label\n1.5;2,5;x\n5;6;z\n", "another decimal mark"),
+        ("a,b,label\n1,5%,x\n2,7.5%,z\n", "line 2, column 'b': '5%'"),
         ("a,b,c\n1,2,0\n3,4,1\n", "Cannot tell which column"),
         ("a,b,label\n", "no rows"),
         ("", "no rows"),
