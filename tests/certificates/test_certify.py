@@ -167,7 +167,7 @@ def test_veriqr_results_reproduce(data_folder):
     lines = list(csv.DictReader((folder / "expected.csv").read_text().splitlines()))
     assert len(lines) == 7
     for line in lines:
-        model = qa.load(folder / f"{line['model']}.qasm", classes=[1, 0])
+        model = qa.load(folder / f"{line['model']}.qasm", observables="IIIIIIIZ", classes=[1, 0])
         with np.load(folder / f"{line['model']}_data.npz") as arrays:
             X, y = arrays["data"].T, arrays["label"]
         for states in ("real", "complex"):
