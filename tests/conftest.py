@@ -1,4 +1,6 @@
 import os
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,13 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+def pytest_configure(config):
+    """The Toolbox writes ~/.art/config.json on its first import. Do that before workers race to."""
+    starts_workers = config.getoption("numprocesses", 0) and not hasattr(config, "workerinput")
+    if starts_workers and find_spec("art"):
+        import_module("art")
 
 
 @pytest.fixture(autouse=True)
