@@ -31,6 +31,7 @@ def test_the_default_run():
     assert [row["circuits"] for row in results["table1"]] == [0, 128, 64, 1]
     assert all(all(found["success"]) for found in results["measured_attacks"].values())
     models = results["models"]
+    assert all(model["attacked_in_range"] >= model["certified"] for model in models.values())
     assert (
         models["hardened"]["certified"]
         > models["plain"]["certified"]

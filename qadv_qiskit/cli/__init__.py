@@ -15,12 +15,22 @@ class _Refusal(click.ClickException):
     exit_code = 2  # 1 is for an audit that fails its requirement
 
 
+_INTERRUPTED = 130  # as shells report Ctrl-C
+
+
+def _with_notes(text: str, error: BaseException) -> str:
+    return " ".join([text, *getattr(error, "__notes__", ())])
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except QadvError as error:
-            raise _Refusal(" ".join([str(error), *getattr(error, "__notes__", ())])) from error
+            raise _Refusal(_with_notes(str(error), error)) from error
+        except (KeyboardInterrupt, click.Abort) as interrupt:
+            click.echo(_with_notes("\nInterrupted.", interrupt), err=True)
+            ctx.exit(_INTERRUPTED)
 
 
 @click.group(cls=_Commands, commands=[run, audit, backends, jobs])

@@ -31,7 +31,7 @@ class _ListsClasses(click.Command):
     default="digits",
     show_default=True,
     metavar="NAME|FILE",
-    help="digits, mnist, fashion-mnist, or an .npz, CSV or TSV file.",
+    help="digits, mnist, fashion-mnist, or a CSV, TSV, .xlsx, .parquet or .npz file.",
 )
 @click.option(
     "--classes",
@@ -40,20 +40,27 @@ class _ListsClasses(click.Command):
     help="The labels to keep.  [default: 0 1; all of a file's]",
 )
 @options.label
+@options.columns
+@options.drop
 @options.data_dir
 @click.option(
     "--out",
     type=click.Path(path_type=Path, file_okay=False),
     default="qadv-results",
     show_default=True,
+    help="The folder. Results already in it move to earlier-1/, earlier-2/, …",
 )
+@click.option("--overwrite", is_flag=True, help="Delete the results already in the folder.")
 @options.engine_options("aer", "Measures the gradients of four samples.")
 def run(
     data: str,
     classes: tuple[str, ...],
     label: str | None,
+    columns: list[str] | None,
+    drop: list[str] | None,
     data_dir: str | None,
     out: Path,
+    overwrite: bool,
     dry_run: bool,
     **engine_settings: Any,
 ) -> None:
@@ -62,11 +69,14 @@ def run(
 
     from qadv_qiskit.io.datasets import load_dataset
     from qadv_qiskit.io.samples import match_labels, read_split
-    from qadv_qiskit.reports.experiment import Experiment, summary
+    from qadv_qiskit.reports.paper.experiment import Experiment, summary
+    from qadv_qiskit.reports.paper.folder import staged
     from qadv_qiskit.training.splits import select_classes
 
     engine = options.make_engine(**engine_settings)
     if data.lower() in options.DATASETS:
+        if columns or drop:
+            raise InputError(f"--columns and --drop are for tables, not for {data}.")
         wanted = match_labels(classes or ("0", "1"), np.arange(10)).tolist()
         split, names = load_dataset(data, classes=wanted, data_dir=data_dir), None
     elif not Path(data).exists():
@@ -74,13 +84,15 @@ def run(
             f"There is no file or data set {data!r}. {suggestion(data, options.DATASETS)}"
         )
     else:
-        split, names = read_split(data, label)
-        split = select_classes(split, match_labels(classes, np.unique(split[1])).tolist() or None)
+        split, names = read_split(data, label, columns=columns, drop=drop)
+        wanted = match_labels(classes, np.unique(split[1])).tolist()
+        split = select_classes(split, wanted or None)
     experiment = Experiment(
         split, engine, engine_settings["seed"], lambda line: click.echo(line, err=True)
     )
     if dry_run:
         options.show_price(engine, experiment.price())
         return
-    results = experiment.run(out, Path(data).name, names)
+    with staged(out, overwrite) as draft:
+        results = experiment.run(draft, Path(data).name, names)
     click.echo(f"\n{summary(results)}\n\nResults, figures and models are in {out}")

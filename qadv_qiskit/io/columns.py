@@ -80,7 +80,7 @@ def _may_hold_classes(sheet: Sheet, column: int) -> bool:
 
 
 def find_label(sheet: Sheet, label: str | None, taken: Sequence[int]) -> int:
-    """The column given; else one with a usual name, or the only column of text that could hold classes.
+    """The column given; else one with a usual name, or the only text that could be classes.
 
     Args:
         taken: The columns that the user chose as features, or dropped.

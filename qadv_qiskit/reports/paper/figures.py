@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.circuit.library import efficient_su2
@@ -63,27 +64,58 @@ def training_curves(history: History, title: str) -> Figure:
     return figure
 
 
+class Band(NamedTuple):
+    """One line of pictures: a heading, some rows, and a caption for each."""
+
+    heading: str
+    rows: Array
+    captions: Sequence[str]
+
+
+def _colour_scale(values: Array, data_range: tuple[float, float]) -> tuple[Colormap, Normalize]:
+    """White to black over the data's range, with blues below it and reds above it."""
+    low, high = data_range
+    stops = [(low, "white"), (high, "black")]
+    if values.min() < low:
+        stops.insert(0, (values.min(), "#1f77d0"))
+    if values.max() > high:
+        stops.append((values.max(), "#ff3b1f"))
+    norm = Normalize(stops[0][0], stops[-1][0])
+    positions = [(float(norm(value)), colour) for value, colour in stops]
+    return LinearSegmentedColormap.from_list("features", positions, N=4096), norm
+
+
 def sample_grid(
-    grid: Sequence[tuple[str, Array, Sequence[str]]], shape: tuple[int, ...] | None, top: float
+    bands: Sequence[Band], shape: tuple[int, ...] | None, data_range: tuple[float, float]
 ) -> Figure:
-    """Figs. 4 and 6. Each line of `grid` has a heading, some rows, and a caption for each."""
-    columns = len(grid[0][1])
-    figure = Figure(figsize=(2.1 * max(columns, 3), 2.6 * len(grid)), layout="constrained")
-    for band, (heading, rows, captions) in zip(
-        figure.subfigures(len(grid), squeeze=False).flat, grid, strict=True
-    ):
-        band.suptitle(heading, parse_math=False)
-        for axes, row, caption in zip(
-            band.subplots(1, columns, squeeze=False).flat, rows, captions, strict=True
-        ):
+    """Figs. 4 and 6: rows as images of some shape, or else as lines. No value is clipped."""
+    columns = len(bands[0].rows)
+    figure = Figure(figsize=(2.1 * max(columns, 3) + 0.8, 2.6 * len(bands)), layout="constrained")
+    colours, norm = _colour_scale(np.concatenate([band.rows.real for band in bands]), data_range)
+    for strip, band in zip(figure.subfigures(len(bands), squeeze=False).flat, bands, strict=True):
+        strip.suptitle(band.heading, parse_math=False)
+        panels = strip.subplots(1, columns, squeeze=False, sharey=True)[0]
+        for axes, row, caption in zip(panels, band.rows, band.captions, strict=True):
             if shape is None:
+                axes.axhspan(*data_range, color="#eeeeee")
                 axes.plot(row, color=BLUE, marker="." if len(row) < 40 else "")
             else:
-                axes.imshow(row.reshape(shape), cmap="gray_r", vmin=0, vmax=top)
+                image = axes.imshow(row.reshape(shape), cmap=colours, norm=norm)
                 axes.set(xticks=[], yticks=[])
             lines = (textwrap.fill(line, 22) for line in caption.splitlines())
             axes.set_xlabel("\n".join(lines), parse_math=False)
+        if shape is None:
+            panels[0].set_ylabel("Value (data's range in grey)")
+        else:
+            ticks = sorted({*data_range, *_ends_apart_from(data_range, norm)})
+            strip.colorbar(image, ax=panels, ticks=ticks, format="%.3g", label="Pixel value")
     return figure
+
+
+def _ends_apart_from(data_range: tuple[float, float], norm: Normalize) -> list[float]:
+    """The ends of a colour scale, where their labels would not cover those of the data's range."""
+    pairs = zip((0.0, 1.0), data_range, strict=True)
+    return [float(norm.inverse(end)) for end, value in pairs if abs(norm(value) - end) > 0.08]
 
 
 def accuracy_against_fidelity(curves: dict[str, Any]) -> Figure:
