@@ -1,13 +1,12 @@
-"""Spreading chunks of rows over the processor's cores."""
+"""Spreading chunks of rows over the processor's cores, and leaving the process as it was."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -17,7 +16,32 @@ from qadv_qiskit.numerics.rows import Array, chunks
 Result = TypeVar("Result")
 MAX_THREADS = 4  # more would only queue for the interpreter's lock
 WORTH_SHARING = 5e7  # multiply-adds, past which even one chunk is split between threads
-_holding, _allowed = threading.Lock(), 1
+
+# Notebooks, debuggers, progress bars and process pools keep threads that do no arithmetic.
+_HOUSEKEEPING = (
+    "ipykernel",
+    "IPython",
+    "debugpy",
+    "pydevd",
+    "_pydev",
+    "tqdm",
+    "joblib.externals.loky",
+    "multiprocessing.queues",
+)
+
+
+class _Team(NamedTuple):
+    """How many threads share the work, the caller included, and the pool of the others."""
+
+    size: int
+    pool: ThreadPoolExecutor | None = None
+
+
+class _ThisThread(threading.local):
+    team: _Team | None = None
+
+
+_this_thread = _ThisThread()
 
 
 @cache
@@ -29,46 +53,55 @@ def _blas() -> ThreadpoolController:
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Starting threads costs as much as a small job. A forked process needs its own."""
-    return ThreadPoolExecutor(MAX_THREADS - 1, "qadv")
-
-
-@cache
 def keep_heap() -> None:
-    """Have glibc reuse freed arrays, which it otherwise returns to the system and faults in again.
-
-    It keeps blocks up to the size of the largest one freed, to 32 MB. This one is never touched.
-    """
     np.empty(30 << 20, np.uint8)
+
+
+def _others_may_compute() -> bool:
+    """Whether the process has another thread that could be using BLAS."""
+    for thread in threading.enumerate():
+        code = getattr(thread, "_target", None) or type(thread)
+        keeps_house = str(getattr(code, "__module__", "")).startswith(_HOUSEKEEPING)
+        if thread is not threading.current_thread() and not keeps_house:
+            return True
+    return False
+
+
+def _work_alone() -> None:
+    _this_thread.team = _Team(1)
 
 
 @contextmanager
 def serial_blas() -> Iterator[int]:
-    """Hold BLAS to one thread, and give the number that it was allowed, for `each` to use.
+    """Give BLAS's threads to `each` for a while, and yield their number.
 
     BLAS's threads spin while they wait for each other. On a busy machine that makes a loop of small
-    products ten times slower. Where contexts nest or overlap, the first holds it for all.
+    products ten times slower. But their number is set for the whole process, so it is left alone
+    where another thread might notice. No thread started here outlives the outermost context.
     """
-    global _allowed
-    if not _holding.acquire(blocking=False):
-        yield _allowed
+    if _this_thread.team is not None:
+        yield _this_thread.team.size
         return
-    try:
-        _allowed = min([MAX_THREADS, *(item.num_threads for item in _blas().lib_controllers)])
-        with _blas().limit(limits=1):
-            yield _allowed
-    finally:
-        _holding.release()
+    allowed = min([MAX_THREADS, *(library.num_threads for library in _blas().lib_controllers)])
+    with ExitStack() as stack:
+        team = _Team(1)
+        if allowed > 1 and not _others_may_compute():
+            stack.enter_context(_blas().limit(limits=1))
+            pool = ThreadPoolExecutor(allowed - 1, "qadv", initializer=_work_alone)
+            team = _Team(allowed, stack.enter_context(pool))
+        stack.callback(setattr, _this_thread, "team", None)
+        _this_thread.team = team
+        yield team.size
 
 
 def each(work: Callable[[slice], Result], parts: Sequence[slice]) -> list[Result]:
     """`work` on every part, in order. Several parts share the threads that BLAS is allowed."""
     if len(parts) <= 1:
         return [work(part) for part in parts]
-    waiting, results = iter(range(len(parts))), {}
+    waiting = iter(range(len(parts)))
+    results: dict[int, Result] = {}
 
-    def drain() -> None:
+    def take_parts() -> None:
         try:
             for index in waiting:
                 results[index] = work(parts[index])
@@ -76,8 +109,10 @@ def each(work: Callable[[slice], Result], parts: Sequence[slice]) -> list[Result
             deque(waiting, maxlen=0)
 
     with serial_blas() as threads:
-        helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(parts)) - 1)]
-        drain()
+        pool = _this_thread.team.pool if _this_thread.team else None
+        others = min(threads, len(parts)) - 1
+        helpers = [pool.submit(take_parts) for _ in range(others)] if pool else []
+        take_parts()
         for helper in helpers:
             if not helper.cancel():
                 helper.result()

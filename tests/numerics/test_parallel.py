@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -38,6 +39,43 @@ def test_training_holds_blas_to_one_thread_and_gives_the_rest_back(digits):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(fit, range(12)))
     assert blas_threads() == before
+
+
+@pytest.mark.parametrize("fit_in_main_thread", [True, False])
+def test_another_thread_sees_no_change_and_keeps_its_own_limits(digits, fit_in_main_thread):
+    training, looked, trained = threading.Event(), threading.Event(), threading.Event()
+
+    def pause(*step):
+        training.set()
+        assert looked.wait(60)
+
+    def fit():
+        try:
+            qa.QuantumClassifier(6, reps=1, steps=2, callback=pause).fit(*digits[:2])
+        finally:
+            trained.set()
+
+    def look():
+        assert training.wait(60)
+        seen.append(blas_threads())
+        with threadpool_limits(1, "blas"):  # on leaving, this restores what it found
+            looked.set()
+            assert trained.wait(60)
+
+    seen = []
+    here, there = (fit, look) if fit_in_main_thread else (look, fit)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        other = pool.submit(there)
+        here()
+        other.result()
+        assert [*seen, blas_threads()] == [{2}, {2}]
+
+
+def test_work_is_shared_and_no_thread_outlives_the_call():
+    before, both_working = threading.enumerate(), threading.Barrier(2, timeout=60)
+    with threadpool_limits(2, "blas"):
+        each(lambda part: both_working.wait(), [slice(0, 1), slice(1, 2)])
+    assert threading.enumerate() == before
 
 
 def test_importing_aer_first_costs_no_threads():
