@@ -85,14 +85,14 @@ def _default_observable(circuit: QuantumCircuit, path: Path) -> str:
                 "No observable was given and %s singles out no qubit, so Z on qubit 0 is read.",
                 path,
             )
-        return z_label(1, len(logical))
-    if len(measured) > 1 or not measured <= set(logical):
+        return z_label(1 << logical[0], circuit.num_qubits)
+    if len(measured) > 1:
         parity = z_label(sum(1 << qubit for qubit in measured), circuit.num_qubits)
         raise FileError(
             f"{path} measures qubits {sorted(measured)}, but does not say how they give a class. "
             f"Give observables= (--observable), such as {parity} for their parity."
         )
-    return z_label(1 << logical.index(measured.pop()), len(logical))
+    return z_label(1 << measured.pop(), circuit.num_qubits)
 
 
 def _by_numbers(name: str) -> list[int | str]:
