@@ -1,19 +1,18 @@
 """Running a program forwards on states, and backwards on their duals, M·ψ, for derivatives."""
 
+from __future__ import annotations
+
 import numpy as np
 
-from qadv_qiskit.circuits.gates import Fixed, Opaque
+from qadv_qiskit.circuits.gates import Angle, Fixed, Opaque
 from qadv_qiskit.engines.exact.blocks import apply_matrices
 from qadv_qiskit.engines.exact.layers import apply_factor, environment
-from qadv_qiskit.engines.exact.phases import DataPhase, Phase, Shuffle
+from qadv_qiskit.engines.exact.phases import DataPhase, Permutation, Phase
 from qadv_qiskit.engines.exact.program import Layer, Program, Stage
 from qadv_qiskit.numerics.rows import Array
 
 # The most that is stored of states or of tables. Past it, each is recomputed when needed.
 STORE_BYTES = 128 << 20
-# An eighth-order central difference, for the matrix of a gate that has no circuit.
-_STENCIL = ((1, 4 / 5), (2, -1 / 5), (3, 4 / 105), (4, -1 / 280))
-_STEP = 1e-3
 
 
 class Bound:
@@ -45,14 +44,14 @@ class Pass:
     def __init__(self, bound: Bound, varying: Array) -> None:
         self._bound, self._layers = bound, bound.program.layers
         self._stages = bound.program.stages
-        self._angles = (bound.angles, varying)
+        self._varying = varying
         self._tables: dict[int, Array] = {}
-        self._trail: dict[int, Array] = {}
+        self._stored_states: dict[int, Array] = {}
 
     def _table(self, stage: DataPhase | Opaque) -> Array:
         if (table := self._tables.get(id(stage))) is None:
             if isinstance(stage, DataPhase):
-                table = stage.table(self._angles[True])
+                table = stage.table(self._varying)
             else:
                 table = np.array([stage.matrix(point) for point in self._points(stage)])
             if table.nbytes * len(self._tables) < STORE_BYTES:
@@ -60,7 +59,11 @@ class Pass:
         return table
 
     def _points(self, gate: Opaque) -> Array:
-        columns = [self._angles[angle.varying][angle.position] for angle in gate.angles.values()]
+        """The gate's free parameters, a row for each sample or one for all."""
+        columns = [
+            (self._varying if angle.varying else self._bound.angles)[angle.position]
+            for angle in gate.angles.values()
+        ]
         return np.column_stack(np.broadcast_arrays(*columns))
 
     def _apply(self, stage: Stage, states: Array, undo: bool = False) -> Array:
@@ -71,7 +74,7 @@ class Pass:
                     factor.T if undo else factor, self._layers.groups[index], states
                 )
             return states
-        if isinstance(stage, Shuffle):
+        if isinstance(stage, Permutation):
             return states.take(stage.target if undo else stage.source, axis=0)
         if isinstance(stage, Phase):
             return states * self._bound.table(stage.number, undo)
@@ -81,23 +84,28 @@ class Pass:
         return apply_matrices(matrices.conj().mT if undo else matrices, stage.qubits, states)
 
     def forward(self, states: Array, weights: bool | None = None) -> Array:
-        """U·states. Before `slopes`, pass the same `weights`, to keep the states that it needs."""
-        kept = () if weights is None else self._bound.program.turning[weights]
-        size = 16 * len(states) * max(states.shape[1], self._angles[True].shape[1])
+        """U·states. Before `derivatives`, pass the same `weights`, to keep the states it needs."""
+        kept = () if weights is None else self._bound.program.differentiated[weights]
+        size = 16 * len(states) * max(states.shape[1], self._varying.shape[1])
         fits = size * len(kept) <= STORE_BYTES
         for index, stage in enumerate(self._stages):
             states = self._apply(stage, states)
             if fits and index in kept:
-                self._trail[index] = states
+                self._stored_states[index] = states
         return states
 
     def backward(self, duals: Array) -> Array:
         """U†·duals."""
-        for stage in reversed(self._stages):
-            duals = self._apply(stage, duals, undo=True)
-        return duals
+        return self.through(slice(None), duals, undo=True)
 
-    def slopes(
+    def through(self, part: slice, states: Array, undo: bool = False) -> Array:
+        """Apply only a part of the program's stages, or the inverse of that part."""
+        stages = self._stages[part]
+        for stage in reversed(stages) if undo else stages:
+            states = self._apply(stage, states, undo)
+        return states
+
+    def derivatives(
         self, states: Array, duals: Array, *, weights: bool, separate: bool = False
     ) -> tuple[Array, Array]:
         """The derivatives of ⟨ψ|M|ψ⟩ by the shared angles and by the varying ones.
@@ -107,62 +115,97 @@ class Pass:
             weights: Whether the shared angles are wanted.
             separate: Give those a column a sample, in place of their sum.
         """
-        phases, (size, count) = self._bound.program.phases, duals.shape
-        columns = count if separate else 1
-        shared = np.zeros((len(self._angles[False]), columns))
-        varying = np.zeros((len(self._angles[True]), count))
-        together = weights and 8 * phases.count * columns * size <= STORE_BYTES
-        flows = np.zeros((phases.count * together, columns, size))
-        environments = [
-            np.zeros((len(f) * weights, columns, f.shape[1] ** 2)) for f in self._bound.factors
-        ]
-        first = 0 if weights else self._bound.program.first_varying
+        program = self._bound.program
+        found = _Derivatives(self._bound, len(self._varying), duals.shape, weights, separate)
+        first = 0 if weights else program.first_varying
         for index in reversed(range(first, len(self._stages))):
             stage = self._stages[index]
-            if index in self._bound.program.turning[weights]:
-                states = self._trail.get(index, states)
+            if index in program.differentiated[weights]:
+                states = self._stored_states.get(index, states)
                 if states.dtype != duals.dtype:
                     states, duals = states.astype(complex), duals.astype(complex, copy=False)
-                if isinstance(stage, Layer):
-                    wide = states if states.shape[1] == count else np.repeat(states, count, axis=1)
-                    for group in self._layers.trained[stage.number]:
-                        environments[group][stage.number] = environment(
-                            self._layers.groups[group], wide, duals, separate
-                        )
-                elif isinstance(stage, Phase):
-                    if separate or states.shape[1] < count:
-                        flow = (duals.conj() * states).imag.T
-                        flow = flow if separate else flow.sum(axis=0, keepdims=True)
-                    else:
-                        flow = np.vecdot(duals, states).imag[None]
-                    if together:
-                        flows[stage.number] = flow
-                    else:
-                        phases.add_slopes(flow[None].copy(), stage.number, shared)
-                elif isinstance(stage, DataPhase):
-                    varying[stage.positions] += stage.slopes((duals.conj() * states).imag.copy())
-                elif isinstance(stage, Opaque):
-                    for column, angle in enumerate(stage.angles.values()):
-                        found = self._opaque_slope(stage, column, states, duals)
-                        whole = angle.varying or separate
-                        (shared, varying)[angle.varying][angle.position] += (
-                            found if whole else found.sum()
-                        )
+                self._differentiate(stage, states, duals, found)
             if index > first:
                 duals = self._apply(stage, duals, undo=True)
-                if not self._trail:
+                if not self._stored_states:
                     states = self._apply(stage, states, undo=True)
-        if weights:
-            self._layers.add_slopes(environments, shared)
-        if len(flows):
-            phases.add_slopes(flows, 0, shared)
-        return shared, varying
+        return found.totals()
 
-    def _opaque_slope(self, gate: Opaque, column: int, states: Array, duals: Array) -> Array:
-        step = _STEP * np.eye(len(gate.angles))[column]
-        derivatives = np.array([
-            sum(w * (gate.matrix(p + k * step) - gate.matrix(p - k * step)) for k, w in _STENCIL)
-            for p in self._points(gate)
-        ])  # fmt: skip
+    slopes = derivatives
+
+    def _differentiate(
+        self, stage: Stage, states: Array, duals: Array, found: _Derivatives
+    ) -> None:
+        """Add one stage's derivatives, from the states and duals just after it."""
+        if isinstance(stage, Layer):
+            found.add_layer(stage, states, duals)
+        elif isinstance(stage, Phase):
+            found.add_phase(stage, states, duals)
+        elif isinstance(stage, DataPhase):
+            sensitivity = (duals.conj() * states).imag.copy()
+            found.varying[stage.positions] += stage.derivatives(sensitivity)
+        elif isinstance(stage, Opaque):
+            for column, angle in enumerate(stage.angles.values()):
+                found.add_angle(angle, self._opaque_derivative(stage, column, states, duals))
+
+    def _opaque_derivative(self, gate: Opaque, column: int, states: Array, duals: Array) -> Array:
+        derivatives = np.array([gate.derivative(point, column) for point in self._points(gate)])
         moved = apply_matrices(derivatives @ self._table(gate).conj().mT, gate.qubits, states)
-        return 2 / _STEP * (duals.conj() * moved).real.sum(axis=0)
+        return 2 * (duals.conj() * moved).real.sum(axis=0)
+
+
+class _Derivatives:
+    """The derivatives that a backward pass has gathered, a row an angle.
+
+    Layers and shared diagonals leave only raw sums, which are transformed together at the end.
+    """
+
+    def __init__(
+        self, bound: Bound, varying: int, shape: tuple[int, ...], weights: bool, separate: bool
+    ) -> None:
+        self._layers, self._phases = bound.program.layers, bound.program.phases
+        self._weights, self._separate = weights, separate
+        size, count = shape
+        columns = count if separate else 1
+        self.shared = np.zeros((len(bound.angles), columns))
+        self.varying = np.zeros((varying, count))
+        fits = 8 * self._phases.count * columns * size <= STORE_BYTES
+        stored = self._phases.count if weights and fits else 0
+        self._sensitivities = np.zeros((stored, columns, size))
+        self._environments = [
+            np.zeros((len(factors), columns, factors.shape[1] ** 2))
+            for factors in (bound.factors if weights else [])
+        ]
+
+    def add_angle(self, angle: Angle, by_sample: Array) -> None:
+        if angle.varying:
+            self.varying[angle.position] += by_sample
+        else:
+            self.shared[angle.position] += by_sample if self._separate else by_sample.sum()
+
+    def add_layer(self, layer: Layer, states: Array, duals: Array) -> None:
+        if states.shape != duals.shape:  # before the data, all samples share one state
+            states = np.repeat(states, duals.shape[1], axis=1)
+        for group in self._layers.trained[layer.number]:
+            found = environment(self._layers.groups[group], states, duals, self._separate)
+            self._environments[group][layer.number] = found
+
+    def add_phase(self, phase: Phase, states: Array, duals: Array) -> None:
+        if self._separate:
+            sensitivity = (duals.conj() * states).imag.T
+        elif states.shape == duals.shape:
+            sensitivity = np.vecdot(duals, states).imag[None]
+        else:
+            sensitivity = (duals.conj() * states).imag.sum(axis=1)[None]
+        if len(self._sensitivities):
+            self._sensitivities[phase.number] = sensitivity
+        else:
+            self._phases.add_derivatives(sensitivity[None].copy(), phase.number, self.shared)
+
+    def totals(self) -> tuple[Array, Array]:
+        """By the shared angles, and by the varying ones."""
+        if self._weights:
+            self._layers.add_derivatives(self._environments, self.shared)
+        if len(self._sensitivities):
+            self._phases.add_derivatives(self._sensitivities, 0, self.shared)
+        return self.shared, self.varying

@@ -42,23 +42,23 @@ def fused(gates: Iterable[Gate], num_qubits: int) -> Iterator[Gate]:
     waiting = list(gates)[::-1]
     while waiting:
         members: list[Fixed] = []
-        passed: list[Gate] = []
+        skipped: list[Gate] = []
         inside: set[int] = set()
-        shut: set[int] = set()  # qubits on which a gate was passed over
-        while waiting and len(shut) < num_qubits:
-            if len(inside) == BLOCK_QUBITS and inside <= shut:
+        blocked: set[int] = set()  # qubits on which a gate was passed over
+        while waiting and len(blocked) < num_qubits:
+            if len(inside) == BLOCK_QUBITS and inside <= blocked:
                 break
             gate = waiting.pop()
             fusible = isinstance(gate, Fixed) and len(gate.qubits) <= BLOCK_QUBITS
-            free = shut.isdisjoint(gate.qubits)
+            free = blocked.isdisjoint(gate.qubits)
             if free and isinstance(gate, Fixed) and len(inside | {*gate.qubits}) <= BLOCK_QUBITS:
                 members.append(gate)
                 inside.update(gate.qubits)
             elif free and not fusible and inside.isdisjoint(gate.qubits):
                 yield gate
             else:
-                passed.append(gate)
-                shut.update(gate.qubits)
+                skipped.append(gate)
+                blocked.update(gate.qubits)
         if members:
             yield _product(members, sorted(inside))
-        waiting += passed[::-1]
+        waiting += skipped[::-1]

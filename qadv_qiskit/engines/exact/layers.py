@@ -17,7 +17,7 @@ from qadv_qiskit.numerics.rows import Array, chunks
 FACTOR_QUBITS = 4
 
 
-class Turn(NamedTuple):
+class YRotation(NamedTuple):
     """A Y rotation by a fixed angle."""
 
     qubits: tuple[int, ...]
@@ -71,13 +71,13 @@ class Layers:
         trained: For each layer, the groups in which it has a free angle.
     """
 
-    def __init__(self, layers: Sequence[Sequence[Turn | Rotation]], num_qubits: int) -> None:
+    def __init__(self, layers: Sequence[Sequence[YRotation | Rotation]], num_qubits: int) -> None:
         self.groups = chunks(num_qubits, FACTOR_QUBITS)
         self._fixed = np.zeros((len(layers), num_qubits))
         free = []
         for index, layer in enumerate(layers):
             for gate in layer:
-                if isinstance(gate, Turn):
+                if isinstance(gate, YRotation):
                     self._fixed[index, gate.qubits[0]] += gate.angle
                 else:
                     free.append((index * num_qubits + gate.qubits[0], gate.angle.position))
@@ -105,8 +105,8 @@ class Layers:
             result.append((sizes.take(flipped, axis=1) * sign).reshape(-1, 1 << width, 1 << width))
         return result
 
-    def add_slopes(self, environments: Sequence[Array], slopes: Array) -> None:
-        """Add each angle's derivative to `slopes`, (angles, batch).
+    def add_derivatives(self, environments: Sequence[Array], derivatives: Array) -> None:
+        """Add each angle's derivative to `derivatives`, (angles, batch).
 
         `environments` holds (layers, batch, size²) for each group.
         """
@@ -114,5 +114,5 @@ class Layers:
             flat @ _factor_pattern(group.stop - group.start)[2]
             for group, flat in zip(self.groups, environments, strict=True)
         ]
-        found = np.concatenate(parts, axis=2).mT.reshape(-1, slopes.shape[1])
-        np.add.at(slopes, self._positions, found[self._places])
+        found = np.concatenate(parts, axis=2).mT.reshape(-1, derivatives.shape[1])
+        np.add.at(derivatives, self._positions, found[self._places])

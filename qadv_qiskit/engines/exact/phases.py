@@ -17,21 +17,21 @@ from qadv_qiskit.numerics.walsh import signs, walsh
 _DIRECT_ENTRIES = 8192
 
 
-class Move(NamedTuple):
+class PermutationGate(NamedTuple):
     """A CX, X or SWAP gate."""
 
     qubits: tuple[int, ...]
     name: str
 
 
-class Twist(NamedTuple):
+class ZRotation(NamedTuple):
     """A rotation by a fixed angle about the Z string on `qubits`."""
 
     qubits: tuple[int, ...]
     angle: float
 
 
-def _cis(angles: Array) -> Array:
+def _exp_i(angles: Array) -> Array:
     """exp(i·angles), from one tangent an entry."""
     tangent = np.tan(angles / 2)
     scale = 2 / (1 + tangent * tangent)
@@ -56,7 +56,12 @@ def _doubled(terms: list[tuple[int, Array]]) -> Array:
 
 
 class DataPhase:
-    """A diagonal that differs between samples, made from the varying angles at `positions`."""
+    """A diagonal that differs between samples, made from the varying angles at `positions`.
+
+    Args:
+        terms: For each rotation, the mask of its Z string, its angle's position, and its sign.
+        width: The number of qubits.
+    """
 
     def __init__(self, terms: Sequence[tuple[int, int, int]], width: int) -> None:
         masks, positions, directions = np.array(terms).T
@@ -71,16 +76,20 @@ class DataPhase:
 
     def table(self, angles: Array) -> Array:
         """The diagonal, (amplitudes, batch)."""
-        turns = self._mixing @ angles[self.positions] / -2
-        count = turns.shape[1]
+        phases = self._mixing @ angles[self.positions] / -2
+        count = phases.shape[1]
         if self._width <= 10 and count << self._width <= _DIRECT_ENTRIES:
-            return _cis(self._low.T @ turns)
-        grid = _doubled(list(zip(self._masks.tolist(), _cis(turns), strict=True)))
+            return _exp_i(self._low.T @ phases)
+        grid = _doubled(list(zip(self._masks.tolist(), _exp_i(phases), strict=True)))
         return np.broadcast_to(grid, (2,) * self._width + (count,)).reshape(-1, count)
 
-    def slopes(self, flow: Array) -> Array:
+    def generators(self) -> Array:
+        """The real diagonals G in exp(−i·Σ angle·G): (positions, amplitudes)."""
+        return self._mixing.T @ signs(self._masks, 1 << self._width) / 2
+
+    def derivatives(self, sensitivity: Array) -> Array:
         """The derivative by each angle, from Im(dual* · state) beside the gate."""
-        parts = self._low @ flow.reshape(self._high.shape[1], self._low.shape[1], -1)
+        parts = self._low @ sensitivity.reshape(self._high.shape[1], self._low.shape[1], -1)
         total = parts[0] if len(parts) == 1 else np.einsum("th,htb->tb", self._high, parts)
         return self._mixing.T @ total
 
@@ -92,7 +101,7 @@ class Phase(NamedTuple):
     trained: bool
 
 
-class Shuffle(NamedTuple):
+class Permutation(NamedTuple):
     """A permutation: amplitude i comes from `source[i]` and goes to `target[i]`."""
 
     source: Array
@@ -106,17 +115,21 @@ class Phases:
     gives the derivatives by all their angles.
     """
 
-    def __init__(self, runs: Sequence[Sequence[Move | Twist | Rotation]], width: int) -> None:
+    def __init__(
+        self, runs: Sequence[Sequence[PermutationGate | ZRotation | Rotation]], width: int
+    ) -> None:
         self._width, self.count = width, 0
         self._data: dict[tuple[tuple[int, int, int], ...], DataPhase] = {}
-        self._shuffles: dict[tuple[tuple[int, int], ...], Shuffle] = {}
+        self._permutations: dict[tuple[tuple[int, int], ...], Permutation] = {}
         # Rows of (place in the flat spectra, angle's position or −1 for the number one, factor).
         self._terms: list[tuple[int, int, float]] = []
         self.stages = [self._fuse(run) for run in runs]
         places, positions, self._factors = np.array(self._terms, float).reshape(-1, 3).T
         self._places, self._positions = places.astype(int), positions.astype(int)
 
-    def _fuse(self, run: Sequence[Move | Twist | Rotation]) -> list[Phase | DataPhase | Shuffle]:
+    def _fuse(
+        self, run: Sequence[PermutationGate | ZRotation | Rotation]
+    ) -> list[Phase | DataPhase | Permutation]:
         # Each wire holds the parity of some of the starting bits, and a sign for having flipped.
         start = [(1 << qubit, 1) for qubit in range(self._width)]
         wires, offset = start.copy(), self.count << self._width
@@ -125,7 +138,7 @@ class Phases:
         for gate in run:
             first, last = gate.qubits[0], gate.qubits[-1]
             mask, sign = wires[first]
-            if isinstance(gate, Twist):
+            if isinstance(gate, ZRotation):
                 for qubit in gate.qubits[1:]:
                     mask, sign = mask ^ wires[qubit][0], sign * wires[qubit][1]
                 shared.append((offset + mask, -1, sign * gate.angle))
@@ -139,9 +152,10 @@ class Phases:
                 wires[first] = (mask, -sign)
             else:
                 wires[first], wires[last] = wires[last], wires[first]
-        stages: list[Phase | DataPhase | Shuffle] = []
+        stages: list[Phase | DataPhase | Permutation] = []
         if shared:
-            stages.append(Phase(self.count, any(term[1] >= 0 for term in shared)))
+            trained = any(position >= 0 for _, position, _ in shared)
+            stages.append(Phase(self.count, trained))
             self._terms += shared
             self.count += 1
         if key := tuple(sorted(data)):
@@ -149,19 +163,19 @@ class Phases:
                 self._data[key] = DataPhase(key, self._width)
             stages.append(self._data[key])
         if wires != start:
-            if tuple(wires) not in self._shuffles:
-                self._shuffles[tuple(wires)] = self._shuffle(wires)
-            stages.append(self._shuffles[tuple(wires)])
+            if tuple(wires) not in self._permutations:
+                self._permutations[tuple(wires)] = self._permutation(wires)
+            stages.append(self._permutations[tuple(wires)])
         return stages
 
-    def _shuffle(self, wires: Sequence[tuple[int, int]]) -> Shuffle:
+    def _permutation(self, wires: Sequence[tuple[int, int]]) -> Permutation:
         target = np.array([sum((sign < 0) << place for place, (_, sign) in enumerate(wires))])
         for qubit in range(self._width):
             step = sum((mask >> qubit & 1) << place for place, (mask, _) in enumerate(wires))
             target = np.concatenate([target, target ^ step])
         source = np.empty_like(target)
         source[target] = np.arange(len(target))
-        return Shuffle(source, target)
+        return Permutation(source, target)
 
     def _within(self, first: int, stop: int) -> tuple[Array, Array]:
         """Which terms belong to these diagonals, and their places counted from the first."""
@@ -172,19 +186,20 @@ class Phases:
     def tables(self, angles: Array, first: int, stop: int) -> Array:
         """Diagonals `first` to `stop`, (diagonals, amplitudes, 1); real if they all can be."""
         inside, places = self._within(first, stop)
-        turns = (np.append(angles, 1.0)[self._positions] * self._factors)[inside] / -2
-        spectra = np.bincount(places, turns, (stop - first) << self._width)
+        term_angles = np.append(angles, 1.0)[self._positions] * self._factors
+        spectra = np.bincount(places, term_angles[inside] / -2, (stop - first) << self._width)
         phases = walsh(spectra.reshape(-1, 1 << self._width))
-        tables = _cis(phases - phases[:, :1])[..., None]
+        tables = _exp_i(phases - phases[:, :1])[..., None]
         return tables if (np.abs(tables.imag) > 1e-14).any() else tables.real.copy()
 
-    def add_slopes(self, flows: Array, first: int, slopes: Array) -> None:
-        """Add each angle's derivative to `slopes`, (angles, batch).
+    def add_derivatives(self, sensitivities: Array, first: int, derivatives: Array) -> None:
+        """Add each angle's derivative to `derivatives`, (angles, batch).
 
-        `flows` is Im(dual* · state) beside some diagonals from `first` on:
+        `sensitivities` is Im(dual* · state) beside some diagonals from `first` on:
         (diagonals, batch, amplitudes).
         """
-        inside, places = self._within(first, first + len(flows))
-        found = walsh(flows).mT.reshape(-1, flows.shape[1])[places] * self._factors[inside, None]
+        inside, places = self._within(first, first + len(sensitivities))
+        by_string = walsh(sensitivities).mT.reshape(-1, sensitivities.shape[1])
+        found = by_string[places] * self._factors[inside, None]
         free = self._positions[inside] >= 0
-        np.add.at(slopes, self._positions[inside][free], found[free])
+        np.add.at(derivatives, self._positions[inside][free], found[free])

@@ -14,8 +14,15 @@ from qiskit.quantum_info import Pauli
 
 from qadv_qiskit.circuits.gates import Fixed, Gate, Opaque, Rotation, takes_data
 from qadv_qiskit.engines.exact.blocks import fused, in_a_row
-from qadv_qiskit.engines.exact.layers import Layers, Turn
-from qadv_qiskit.engines.exact.phases import DataPhase, Move, Phase, Phases, Shuffle, Twist
+from qadv_qiskit.engines.exact.layers import Layers, YRotation
+from qadv_qiskit.engines.exact.phases import (
+    DataPhase,
+    Permutation,
+    PermutationGate,
+    Phase,
+    Phases,
+    ZRotation,
+)
 from qadv_qiskit.models.encodings import check_qubits
 from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.numerics.walsh import walsh
@@ -34,8 +41,8 @@ class Layer(NamedTuple):
     number: int
 
 
-Piece = Turn | Twist | Move | Rotation | Fixed | Opaque
-Stage = Layer | Phase | DataPhase | Shuffle | Fixed | Opaque
+Piece = YRotation | ZRotation | PermutationGate | Rotation | Fixed | Opaque
+Stage = Layer | Phase | DataPhase | Permutation | Fixed | Opaque
 
 
 def _reframed(gates: Iterable[Gate]) -> Iterator[Gate]:
@@ -55,27 +62,27 @@ def _euler(qubit: int, matrix: Array) -> Iterator[Piece]:
     """A one-qubit matrix as Z, Y and Z rotations, leaving out those that do nothing."""
     a, b, c, d = matrix.ravel().tolist()
     if abs(a) < _NEGLIGIBLE:
-        yield Move((qubit,), "x")
+        yield PermutationGate((qubit,), "x")
         a, b, c, d = b, a, d, c
-    tilt, after = 2 * atan2(abs(c), abs(a)), phase(c) - phase(a)
-    if tilt < _NEGLIGIBLE:
-        tilt, before, after = 0.0, phase(d) - phase(a), 0.0
+    middle, after = 2 * atan2(abs(c), abs(a)), phase(c) - phase(a)
+    if middle < _NEGLIGIBLE:
+        middle, before, after = 0.0, phase(d) - phase(a), 0.0
     else:
         before = phase(d) - phase(c) if abs(a) > abs(c) else phase(-b) - phase(a)
     if abs(remainder(after, 2 * pi)) > pi / 2:
-        before, tilt, after = before + pi, -tilt, after + pi
-    for kind, angle in ((Twist, before), (Turn, tilt), (Twist, after)):
+        before, middle, after = before + pi, -middle, after + pi
+    for kind, angle in ((ZRotation, before), (YRotation, middle), (ZRotation, after)):
         if abs(angle := remainder(angle, 2 * pi)) > _NEGLIGIBLE:
             yield kind((qubit,), angle)
 
 
 def _wide_pieces(gate: Fixed) -> Iterator[Piece]:
     if getattr(gate.operation, "name", "") in ("cx", "swap"):
-        yield Move(gate.qubits, gate.operation.name)
+        yield PermutationGate(gate.qubits, gate.operation.name)
     elif np.count_nonzero(gate.matrix) == np.count_nonzero(diagonal := gate.matrix.diagonal()):
         for mask, angle in enumerate(-2 * walsh(np.angle(diagonal)) / len(diagonal)):
             if mask and abs(angle) > _NEGLIGIBLE:
-                yield Twist(tuple(q for i, q in enumerate(gate.qubits) if mask >> i & 1), angle)
+                yield ZRotation(tuple(q for i, q in enumerate(gate.qubits) if mask >> i & 1), angle)
     else:
         yield gate
 
@@ -99,13 +106,16 @@ def _pieces(gates: Iterable[Gate]) -> Iterator[Piece]:
 def _kind(piece: Piece) -> str:
     if isinstance(piece, Rotation):
         return "layer" if piece.axis == "y" else "run"
-    if isinstance(piece, Turn):
+    if isinstance(piece, YRotation):
         return "layer"
-    return "run" if isinstance(piece, Twist | Move) else "alone"
+    return "run" if isinstance(piece, ZRotation | PermutationGate) else "alone"
 
 
 def _schedule(gates: Iterable[Gate], num_qubits: int) -> list[tuple[str, list[Any]]]:
-    """Put each piece in the earliest stage that can hold it."""
+    """Put each piece in the earliest stage that can hold it.
+
+    A "layer" holds Y rotations, and a "run" diagonal and permutation gates. The rest stand "alone".
+    """
     stages: list[tuple[str, list[Any]]] = []
     last = [0] * num_qubits
     for piece in _pieces(gates):
@@ -120,12 +130,16 @@ def _schedule(gates: Iterable[Gate], num_qubits: int) -> list[tuple[str, list[An
     return stages
 
 
+def _takes_data(stage: Stage) -> bool:
+    return isinstance(stage, DataPhase) or takes_data(stage)
+
+
 class Program:
     """The stages of a circuit, for any weights and inputs.
 
     Attributes:
         first_varying: The first stage that depends on the data.
-        turning: The stages that give a derivative, by whether the weights' are wanted.
+        differentiated: The stages that give a derivative, by whether the weights' are wanted.
         work: The time for one state to pass through, in the multiply-adds of a matrix product.
     """
 
@@ -141,16 +155,14 @@ class Program:
                 self.stages.append(Layer(next(numbers)))
             else:
                 self.stages += next(runs) if kind == "run" else pieces
-        varying = (
-            i for i, s in enumerate(self.stages) if isinstance(s, DataPhase) or takes_data(s)
-        )
-        self.first_varying = next(varying, len(self.stages))
+        varying = [i for i, stage in enumerate(self.stages) if _takes_data(stage)]
+        self.first_varying = min(varying, default=len(self.stages))
         data = {i for i, stage in enumerate(self.stages) if isinstance(stage, DataPhase | Opaque)}
         trained = {i for i, stage in enumerate(self.stages) if self._is_trained(stage)}
-        self.turning = {False: data, True: data | trained}
-        self.work = (4 + sum(map(self._passes, self.stages))) * (32 << num_qubits)
+        self.differentiated = {False: data, True: data | trained}
+        self.work = (4 + sum(map(self._relative_time, self.stages))) * (32 << num_qubits)
 
-    def _passes(self, stage: Stage) -> float:
+    def _relative_time(self, stage: Stage) -> float:
         """Its time, in that of one factor of a layer."""
         if isinstance(stage, Layer):
             return 0.5 + len(self.layers.active[stage.number])
@@ -173,6 +185,11 @@ def _frozen(gate: Gate, angles: Array) -> Gate:
         values = [angles[angle.position] for angle in gate.angles.values()]
         return Fixed(gate.qubits, None, gate.matrix(values))
     return gate
+
+
+def frozen_program(gates: Iterable[Gate], num_qubits: int, angles: Array) -> Program:
+    """A program for one set of weights, in which more gates merge on each qubit."""
+    return Program([_frozen(gate, angles) for gate in gates], num_qubits)
 
 
 def frozen_programs(gates: Iterable[Gate], num_qubits: int, angles: Array) -> list[Program]:
