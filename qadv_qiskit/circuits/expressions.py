@@ -5,9 +5,9 @@ with arrays at its leaves.
 """
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
@@ -15,72 +15,90 @@ from scipy.sparse import csr_array
 
 from qadv_qiskit.errors import InputError
 from qadv_qiskit.numerics.intervals import Interval
+from qadv_qiskit.numerics.jets import Jet
 from qadv_qiskit.numerics.rows import Array
 
 _SLOT = "_qadv_slot"
 _PARTIAL = ("/", "**", "log", "asin", "acos", "exp")
 _CONSTANTS = {"π": np.pi, "pi": np.pi}
-
-
-def _sign_slope(x: Any) -> Any:
-    """Zero, but without bound on an interval that holds the jump."""
-    if not isinstance(x, Interval):
-        return 0.0
-    return Interval(np.where((x.low <= 0) & (x.high >= 0), np.nan, 0.0), 0.0)
-
-
-_FUNCTIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "sin": (np.sin, np.cos),
-    "cos": (np.cos, lambda x: -np.sin(x)),
-    "tan": (np.tan, lambda x: np.cos(x) ** -2.0),
-    "asin": (np.arcsin, lambda x: (1 - x**2) ** -0.5),
-    "acos": (np.arccos, lambda x: -((1 - x**2) ** -0.5)),
-    "atan": (np.arctan, lambda x: 1 / (1 + x**2)),
-    "exp": (np.exp, np.exp),
-    "log": (np.log, lambda x: 1 / x),
-    "abs": (np.absolute, np.sign),
-    "sign": (np.sign, _sign_slope),
-    "conj": (np.positive, lambda x: 1.0),
+_FUNCTIONS: dict[str, np.ufunc] = {
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "exp": np.exp,
+    "log": np.log,
+    "abs": np.absolute,
+    "sign": np.sign,
+    "conj": np.positive,
 }
-
-# The value, and its derivatives by the left and the right operand.
-_OPERATORS: dict[type, tuple[Callable[[Any, Any], Any], ...]] = {
-    ast.Add: (np.add, lambda a, b: 1.0, lambda a, b: 1.0),
-    ast.Sub: (np.subtract, lambda a, b: 1.0, lambda a, b: -1.0),
-    ast.Mult: (np.multiply, lambda a, b: b, lambda a, b: a),
-    ast.Div: (np.divide, lambda a, b: 1 / b, lambda a, b: -a / b**2),
-    ast.Pow: (np.power, lambda a, b: b * a ** (b - 1), lambda a, b: np.log(a) * a**b),
+_OPERATORS: dict[type, np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
 }
 
 
-def _walk(node: ast.expr, slots: Sequence[Any] | Array) -> tuple[Any, dict[int, Any]]:
-    """The value of a syntax tree, and its derivative by each slot that it holds."""
+def _evaluate(node: ast.expr, slots: Sequence[Any] | Array) -> Any:
+    """The value of a syntax tree, in whatever kind of number the slots hold."""
     match node:
         case ast.Constant(value=int() | float() as number):
-            return float(number), {}
+            return np.float64(number)
         case ast.Name(id=name) if name in _CONSTANTS:
-            return _CONSTANTS[name], {}
+            return np.float64(_CONSTANTS[name])
         case ast.Name(id=name) if name.startswith(_SLOT):
-            slot = int(name.removeprefix(_SLOT))
-            return slots[slot], {slot: 1.0}
+            return slots[int(name.removeprefix(_SLOT))]
         case ast.UnaryOp(op=ast.USub(), operand=operand):
-            value, inner = _walk(operand, slots)
-            return -value, {slot: -slope for slot, slope in inner.items()}
+            return -_evaluate(operand, slots)
         case ast.Call(func=ast.Name(id=name), args=[argument]) if name in _FUNCTIONS:
-            function, derivative = _FUNCTIONS[name]
-            value, inner = _walk(argument, slots)
-            outer = derivative(value)
-            return function(value), {slot: outer * slope for slot, slope in inner.items()}
+            return _FUNCTIONS[name](_evaluate(argument, slots))
         case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
-            operation, *derivatives = _OPERATORS[type(operator)]
-            (a, of_a), (b, of_b) = _walk(left, slots), _walk(right, slots)
-            slopes: dict[int, Any] = {}
-            for by_operand, inner in zip(derivatives, (of_a, of_b), strict=True):
-                for slot, slope in inner.items():
-                    term = by_operand(a, b) * slope
-                    slopes[slot] = slopes[slot] + term if slot in slopes else term
-            return operation(a, b), slopes
+            return _OPERATORS[type(operator)](_evaluate(left, slots), _evaluate(right, slots))
     raise InputError(f"A gate angle holds {ast.unparse(node)!r}, which is not a real formula.")
+
+
+def _degree(node: ast.expr, slots: Container[int]) -> float:
+    """The degree of a syntax tree as a polynomial in some slots; infinite if it may be none."""
+    match node:
+        case ast.Name(id=name) if name.startswith(_SLOT):
+            return int(name.removeprefix(_SLOT)) in slots
+        case ast.UnaryOp(operand=operand):
+            return _degree(operand, slots)
+        case ast.BinOp(left=left, op=ast.Add() | ast.Sub(), right=right):
+            return max(_degree(left, slots), _degree(right, slots))
+        case ast.BinOp(left=left, op=ast.Mult(), right=right):
+            return _degree(left, slots) + _degree(right, slots)
+        case ast.BinOp(left=left, op=ast.Div(), right=right) if not _degree(right, slots):
+            return _degree(left, slots)
+    parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+    return np.inf if any(_degree(part, slots) for part in parts) else 0
+
+
+class Family(NamedTuple):
+    """Expressions that share a syntax tree, and differ in the variables that fill its slots.
+
+    Attributes:
+        members: Their places in the list of expressions.
+        variables: The variable in each slot, in rising order: (slots, members).
+    """
+
+    tree: ast.expr
+    members: Array
+    variables: Array
+
+    def degree(self, slots: Container[int]) -> float:
+        """The formula's degree as a polynomial in these slots; infinite if it may be none."""
+        return _degree(self.tree, slots)
+
+    def jet(self, slots: Sequence[Any]) -> Jet:
+        """The formula at these slots, of which some are jets."""
+        with np.errstate(all="ignore"):
+            result = _evaluate(self.tree, slots)
+        return result if isinstance(result, Jet) else Jet(result, {}, {})
 
 
 @cache
@@ -94,7 +112,7 @@ def _parse(text: str, sample: ParameterExpression) -> ast.expr:
     point = {parameter: 0.3 + 0.4 / (2 + int(parameter.name.removeprefix(_SLOT)))
              for parameter in sample.parameters}  # fmt: skip
     with np.errstate(all="ignore"):
-        value, _ = _walk(tree, 0.3 + 0.4 / (2 + np.arange(len(point))))
+        value = _evaluate(tree, 0.3 + 0.4 / (2 + np.arange(len(point))))
     if np.isfinite(value) and not np.isclose(value, complex(sample.bind(point)), rtol=1e-11):
         raise InputError(f"Cannot read the gate angle {text}. Write it in a simpler form.")
     return tree
@@ -122,29 +140,27 @@ class Expressions:
                 if (text := str(generic)) not in trees:
                     trees[text] = _parse(text, generic)
             members.setdefault(text, []).append([index, *(variables[p] for p in used)])
-        self._groups = [(trees[text], np.array(table).T) for text, table in members.items()]
+        tables = {text: np.array(table).T for text, table in members.items()}
+        self.families = [Family(trees[text], table[0], table[1:]) for text, table in tables.items()]
         self.partial = any(mark in text for text in members for mark in _PARTIAL)
-        pairs = [(table[0], slot) for _, table in self._groups for slot in table[1:]]
+        pairs = [(family.members, slot) for family in self.families for slot in family.variables]
         self.rows, self.columns = np.concatenate([np.empty((2, 0), int), *pairs], axis=1)
 
-    def _evaluate(self, variables: Any) -> list[tuple[Array, Any, list[Any]]]:
-        results = []
-        with np.errstate(all="ignore"):
-            for tree, table in self._groups:
-                value, slopes = _walk(tree, [variables[slot] for slot in table[1:]])
-                results.append(
-                    (table[0], value, [slopes.get(i, 0.0) for i in range(len(table) - 1)])
-                )
-        return results
+    def _differentiate(self, variables: Array | Interval) -> Iterator[tuple[Array, Any, list[Any]]]:
+        """For each family: its members, their values, and their derivatives by each slot."""
+        for family in self.families:
+            slots = [Jet.variable(i, variables[slot], 1) for i, slot in enumerate(family.variables)]
+            jet = family.jet(slots)
+            yield family.members, jet.value, [jet.linear.get(i, 0.0) for i in range(len(slots))]
 
     def __call__(self, variables: Array) -> tuple[Array, Array]:
         """The values, (expressions, batch), and the Jacobian's entries, (entries, batch)."""
         values = np.empty((self.count, variables.shape[1]))
         entries, start = np.empty((len(self.rows), variables.shape[1])), 0
-        for indices, value, slopes in self._evaluate(variables):
+        for indices, value, derivatives in self._differentiate(variables):
             values[indices] = value
-            for slope in slopes:
-                entries[start : start + len(indices)] = slope
+            for derivative in derivatives:
+                entries[start : start + len(indices)] = derivative
                 start += len(indices)
         return values, entries
 
@@ -153,16 +169,16 @@ class Expressions:
         count = len(self.rows)
         return csr_array((np.ones(count), (self.columns, np.arange(count))), (self.width, count))
 
-    def pull_back(self, entries: Array, slopes: Array) -> Array:
+    def pull_back(self, entries: Array, derivatives: Array) -> Array:
         """Derivatives by the expressions, as derivatives by the variables."""
-        return self._by_variable @ (entries * slopes[self.rows])
+        return self._by_variable @ (entries * derivatives[self.rows])
 
     def steepest(self, box: Interval, weights: Array) -> Array:
         """For each variable, a bound over `box` on Σ weight · |∂ expression / ∂ variable|."""
         bounds = [
-            np.broadcast_to(Interval.of(slope).magnitude, (len(indices), box.low.shape[1]))
-            for indices, _, slopes in self._evaluate(box)
-            for slope in slopes
+            np.broadcast_to(Interval.of(derivative).magnitude, (len(indices), box.low.shape[1]))
+            for indices, _, derivatives in self._differentiate(box)
+            for derivative in derivatives
         ]
         entries = np.concatenate([np.empty((0, box.low.shape[1])), *bounds])
         return self.pull_back(np.where(weights[self.rows, None] > 0, entries, 0), weights[:, None])
