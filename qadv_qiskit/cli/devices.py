@@ -35,11 +35,8 @@ def backends(name: str | None, config: str | None) -> None:
         )
         if account := getattr(executor.runner, "account", None):
             status = account.call("read the device's status", executor.runner.backend.status)
-            left = account.remaining_seconds()
             click.echo(f"Status {status.status_msg}, with {status.pending_jobs} job(s) waiting.")
-            click.echo(
-                "No limit is reported." if left is None else f"{left:,.0f} QPU seconds are left."
-            )
+            click.echo(account.quota())
 
 
 @click.command()
@@ -47,29 +44,32 @@ def backends(name: str | None, config: str | None) -> None:
 @click.option("--cancel-all", is_flag=True, help="Cancel every unfinished job in the journal.")
 @options.journal
 def jobs(cancel: tuple[str, ...], cancel_all: bool, journal: str | None) -> None:
-    """List the journal's jobs as last seen, or cancel some."""
+    """List the journal's jobs as last seen, or cancel some.
+
+    A ~ marks QPU seconds that are still an estimate.
+    """
     from qadv_qiskit.engines.execution.journal import OPEN_STATES, Journal, default_path
-    from qadv_qiskit.engines.execution.service import cancel_entry
+    from qadv_qiskit.engines.execution.tracking import cancel_entry
 
     path = Path(journal).expanduser() if journal else default_path()
-    record = Journal(path) if path.exists() else None
-    entries = record.entries() if record else []
+    cancelling = bool(cancel) or cancel_all
+    entries = Journal(path, read_only=not cancelling).entries() if path.exists() else []
     if unknown := set(cancel) - {name for entry in entries for name in (entry.job_id, entry.tag)}:
         raise InputError(f"The journal {path} has no job {min(unknown)}.")
-    if not record or not entries:
+    if not entries:
         click.echo(f"There are no jobs in {path}.")
         return
-    if cancel or cancel_all:
+    if cancelling:
         for entry in entries:
-            if {entry.job_id, entry.tag} & set(cancel) or (
-                cancel_all and entry.state in OPEN_STATES
-            ):
-                cancel_entry(record, entry)
-                click.echo(f"{entry.job_id or entry.tag}: {entry.state}")
+            named = entry.job_id in cancel or entry.tag in cancel
+            if named or (cancel_all and entry.state in OPEN_STATES):
+                outcome = cancel_entry(entry)
+                click.echo(f"{entry.job_id or entry.tag}: {outcome}")
         return
     click.echo(f"{'Job':22} {'State':10} {'Device':14} {'Shots':>10} {'QPU s':>7}  Created")
     for entry in entries:
+        seconds = f"{entry.cost:.1f}" if entry.billing == "settled" else f"~{entry.cost:.1f}"
         click.echo(
             f"{entry.job_id or entry.tag:22} {entry.state:10} {entry.device:14} {entry.shots:10,} "
-            f"{entry.seconds:7.1f}  {entry.created}  {entry.reason or ''}".rstrip()
+            f"{seconds:>7}  {entry.created}  {entry.reason or ''}".rstrip()
         )

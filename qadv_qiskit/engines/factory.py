@@ -9,7 +9,7 @@ from qadv_qiskit.files import PathLike
 
 EXACT = ExactEngine()
 # Real devices that were given by name or object in place of an engine. Each keeps one engine,
-# and so one cap, however many calls name it.
+# so that the account is not opened anew for every call.
 _implicit: dict[Any, tuple[Any, Engine]] = {}
 
 
@@ -36,8 +36,21 @@ def load_engine(
         config: A file of profiles, which outranks the current folder's and the packaged one.
         journal: The job journal's path; False for none. By default, real devices use the user's
             journal and simulators use none.
-        max_qpu_seconds: The cap over the engine's life; None for none. Real devices have 60.
+        max_qpu_seconds: A cap that is this engine's own; None for none. Left out, the profile's
+            cap holds across all the script's engines and workers. On real devices that is 60.
         settings: Any other key of a profile, such as `device`, `resilience` or `quality`.
+
+    Returns:
+        The engine, to pass as `engine=`. Making it spends nothing.
+
+    Raises:
+        InputError: If the profile is unknown, or a setting is wrong or could not be honoured.
+        ServiceError: If the IBM Quantum account or the device cannot be reached.
+
+    Example:
+        >>> import qadv_qiskit as qa
+        >>> qa.load_engine("aer", shots=1024, seed=0).shots
+        1024
     """
     from qadv_qiskit.engines.execution.profiles import make_profile, read_profiles
 
@@ -57,7 +70,7 @@ def load_engine(
             raise InputError(f"There is no engine profile {name!r}. {suggestion(name, profiles)}")
         make_profile(base | {"quality": None}, where)
     else:
-        from qadv_qiskit.engines.execution.backends import settings_for
+        from qadv_qiskit.engines.execution.sources import settings_for
 
         base, source = settings_for(name), name
         name = str(getattr(source, "name", type(source).__name__))
@@ -68,7 +81,12 @@ def load_engine(
     from qadv_qiskit.engines.execution.backends import build_executor
     from qadv_qiskit.engines.measured.engine import EstimatorEngine
 
-    return EstimatorEngine(name, profile, build_executor(profile, source, seed, journal))
+    shared_cap = None
+    if max_qpu_seconds is ...:
+        # Backends and Estimators count with the packaged profile of their kind.
+        shared_cap = name if source is None else profile.kind
+    executor = build_executor(profile, source, seed, journal, shared_cap)
+    return EstimatorEngine(name, profile, executor)
 
 
 def as_engine(engine: EngineLike) -> Engine:

@@ -17,7 +17,7 @@ class JobRecord:
         device: The name of the device or simulator.
         date: When the job was sent, in ISO 8601 and UTC. For a reused job, when it was first sent.
         layout: The physical qubits that its circuits act on, in rising order. Empty for a
-            finished job from a journal of release 0.1.0, which did not keep them.
+            job from a journal of release 0.1.0, which did not keep them.
         mitigation: The error mitigation and suppression in words, or "none".
         reused: Whether the job came from the journal, and was not paid for again.
 

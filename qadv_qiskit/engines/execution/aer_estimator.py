@@ -8,7 +8,8 @@ from joblib import cpu_count
 from qiskit.primitives import DataBin, PubResult
 from qiskit_aer.primitives import EstimatorV2
 
-from qadv_qiskit.numerics.rows import Array, chunks
+from qadv_qiskit.engines.execution.noise import Noise
+from qadv_qiskit.numerics.rows import chunks
 from qadv_qiskit.numerics.walsh import walsh
 
 _ROWS_WORTH_A_COPY = 64
@@ -21,31 +22,36 @@ class OneBasisEstimator(EstimatorV2):
     number. Here it saves one distribution a row, whose Walsh transform holds them all.
 
     Attributes:
-        readout: For each qubit, the chance of each reading given each state. Aer's own Estimator
-            leaves readout errors out.
+        noise: The source of the errors of measurement, which Aer's own Estimator leaves out.
+        physical: The number by which `noise` knows each of the circuit's qubits.
     """
 
-    readout: Sequence[Array] = ()
+    noise: Noise = Noise()
+    physical: Sequence[int] = ()
 
     def _run_pub(self, pub: Any) -> PubResult:
         labels = np.array([list(next(iter(terms))[::-1]) for terms in pub.observables.tolist()])
         circuit, read = pub.circuit.copy(), np.flatnonzero((labels != "I").any(axis=0))
         for qubit in read.tolist():
             if "X" in labels[:, qubit]:
-                circuit.u(np.pi / 2, 0, np.pi, qubit)
-            elif "Y" in labels[:, qubit]:
-                circuit.u(np.pi / 2, 0, np.pi / 2, qubit)
+                circuit.rz(np.pi / 2, qubit)  # takes X to Y
+            if "X" in labels[:, qubit] or "Y" in labels[:, qubit]:
+                circuit.sx(qubit)  # takes Y to Z
+            if (error := self.noise.before_readout(self.physical[qubit])) is not None:
+                circuit.append(error, [qubit])
         circuit.save_probabilities(read.tolist())
         parameters = tuple(circuit.parameters)
         values = pub.parameter_values.as_array(parameters).reshape(-1, len(parameters))
         # Aer gives the rows of one circuit to one core, and each copy takes time to hand over.
         parts = chunks(len(values), max(_ROWS_WORTH_A_COPY, -(-len(values) // cpu_count())))
         binds = [dict(zip(parameters, values[part].T.copy(), strict=True)) for part in parts]
-        result = self._backend.run([circuit] * len(binds), parameter_binds=binds, shots=1).result()
+        # Any other method would draw one of the errors, and not average over them.
+        method = {"method": "density_matrix"} if self.noise.present else {}
+        job = self._backend.run([circuit] * len(binds), parameter_binds=binds, shots=1, **method)
+        result = job.result()
         chances = np.array([row.data.probabilities for row in result.results])
-        for bit, qubit in enumerate(read.tolist() if self.readout else ()):
-            chances = (self.readout[qubit].T @ chances.reshape(-1, 2, 1 << bit)).reshape(
-                chances.shape
-            )
+        for bit, qubit in enumerate(read.tolist() if self.noise.present else ()):
+            readout = self.noise.readout(self.physical[qubit])
+            chances = (readout.T @ chances.reshape(-1, 2, 1 << bit)).reshape(chances.shape)
         evs = walsh(chances)[:, (labels[:, read] != "I") @ (1 << np.arange(len(read)))]
         return PubResult(DataBin(evs=evs, stds=np.zeros_like(evs), shape=evs.shape))

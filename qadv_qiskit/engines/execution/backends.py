@@ -2,20 +2,38 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from qiskit.primitives import BackendEstimatorV2, BaseEstimatorV2, StatevectorEstimator
+from qiskit.primitives import BackendEstimatorV2, StatevectorEstimator
 from qiskit.providers import BackendV2
 
 from qadv_qiskit.engines.execution.account import Account
+from qadv_qiskit.engines.execution.budget import Budget, LedgerBudget
 from qadv_qiskit.engines.execution.device import Device
 from qadv_qiskit.engines.execution.executor import Executor
-from qadv_qiskit.engines.execution.journal import Journal, Origin, default_path
-from qadv_qiskit.engines.execution.local import AerRunner, ForeignRunner, Runner, aer_simulator
-from qadv_qiskit.engines.execution.profiles import DEFAULT_CAP, DEFAULT_SHOTS, Profile
+from qadv_qiskit.engines.execution.journal import Journal, default_path
+from qadv_qiskit.engines.execution.local import (
+    AerRunner,
+    FakeDeviceRunner,
+    ForeignRunner,
+    aer_simulator,
+)
+from qadv_qiskit.engines.execution.noise import CalibratedNoise, ModelNoise, noise_model_of
+from qadv_qiskit.engines.execution.placement import LeastBusy, Placement
+from qadv_qiskit.engines.execution.profiles import Profile
+from qadv_qiskit.engines.execution.recording import JournalRecorder, Recorder
+from qadv_qiskit.engines.execution.runner import Runner
 from qadv_qiskit.engines.execution.runtime import RuntimeOptions
 from qadv_qiskit.engines.execution.service import ServiceRunner
-from qadv_qiskit.errors import InputError, InputTypeError, suggestion
+from qadv_qiskit.engines.execution.sources import (
+    backend_of,
+    is_aer,
+    is_runtime_estimator,
+    is_simulator,
+    own_options,
+)
+from qadv_qiskit.errors import InputError, suggestion
 from qadv_qiskit.files import PathLike
 
 # Aer ignores bound values in controlled rotations, and Runtime takes no parameterised RY.
@@ -24,70 +42,9 @@ _SAMPLED_BASIS = ("rz", "sx", "x", "cx", "cz")
 # Otherwise Aer copies the whole circuit for each row, and runs the copies one at a time.
 _AER_DEFAULTS = {"runtime_parameter_bind_enable": True, "max_parallel_experiments": 0}
 _DEFAULT_REP_DELAY = 250e-6
-LEAST_BUSY = "least-busy"
 
 
-def _is_a(thing: Any, *names: str) -> bool:
-    """`isinstance` by qualified prefix and class name, so that nothing need be imported."""
-    kinds = {f"{c.__module__.partition('.')[0]}.{c.__name__}" for c in type(thing).__mro__}
-    return not kinds.isdisjoint(names)
-
-
-def _is_runtime_estimator(thing: Any) -> bool:
-    return isinstance(thing, BaseEstimatorV2) and callable(getattr(thing, "backend", None))
-
-
-def _is_plain_aer(backend: Any) -> bool:
-    return _is_a(backend, "qiskit_aer.AerSimulator") and backend.coupling_map is None
-
-
-def _is_simulator(backend: Any) -> bool:
-    return _is_a(backend, "qiskit_aer.AerBackend", "qiskit.BasicSimulator")
-
-
-def _backend_of(source: Any) -> Any:
-    """The backend that `source` is or runs on; None for an Estimator that has none."""
-    if _is_runtime_estimator(source):
-        return source.backend()
-    if _is_a(source, "qiskit_aer.EstimatorV2"):
-        return source._backend  # it has no public name
-    return source if isinstance(source, BackendV2) else getattr(source, "backend", None)
-
-
-def settings_for(source: Any) -> dict[str, Any]:
-    """The profile settings that a backend or an Estimator implies."""
-    if not isinstance(source, BackendV2 | BaseEstimatorV2):
-        raise InputTypeError(
-            "An engine is made from a profile name, a Qiskit backend or a V2 Estimator, "
-            f"got {type(source).__name__}."
-        )
-    backend = _backend_of(source)
-    settings: dict[str, Any] = {"kind": "other", "shots": DEFAULT_SHOTS}
-    if _is_a(backend, "qiskit_ibm_runtime.IBMBackend"):
-        settings["kind"] = "ibm"
-    elif _is_a(backend, "qiskit_ibm_runtime.FakeBackendV2", "qiskit.GenericBackendV2"):
-        settings["kind"] = "fake"
-    elif _is_plain_aer(backend):
-        settings["kind"] = "aer"
-    elif backend is not None and not _is_simulator(backend):
-        settings["max_qpu_seconds"] = DEFAULT_CAP
-    if _is_runtime_estimator(source):
-        options = source.options
-        shots = options.default_shots or round((options.default_precision or 1 / 64) ** -2)
-        settings |= {
-            "shots": shots,
-            "dynamical_decoupling": bool(options.dynamical_decoupling.enable),
-        }
-        if options.resilience_level in (0, 1, 2):
-            settings["resilience"] = options.resilience_level
-    elif _is_a(source, "qiskit_aer.EstimatorV2", "qiskit.StatevectorEstimator"):
-        settings["shots"] = None
-    elif isinstance(source, BackendEstimatorV2):
-        settings["shots"] = round(source.options.default_precision**-2)
-    return settings
-
-
-def fake_backend(name: str) -> Any:
+def fake_backend(name: str) -> BackendV2:
     """One of the fake devices of qiskit-ibm-runtime, such as "fake_boston"."""
     from qiskit_ibm_runtime import fake_provider
 
@@ -98,14 +55,16 @@ def fake_backend(name: str) -> Any:
     return kinds[name]()
 
 
-def _device(backend: Any, profile: Profile) -> Device:
+def _device(backend: BackendV2, profile: Profile) -> Device:
     rep_delay = None
-    if not _is_simulator(backend):
+    if not is_simulator(backend):
         configuration = backend.configuration() if hasattr(backend, "configuration") else None
         rep_delay = getattr(configuration, "default_rep_delay", None) or _DEFAULT_REP_DELAY
+    noise_model = noise_model_of(backend) if is_simulator(backend) else None
     return Device(
         backend.name,
         target=backend.target,
+        noise=noise_model or CalibratedNoise(backend),
         compact=profile.kind == "fake",
         rep_delay=rep_delay,
         optimization_level=profile.optimization_level,
@@ -113,11 +72,12 @@ def _device(backend: Any, profile: Profile) -> Device:
     )
 
 
-def _noisy_basis(noise: Any) -> list[str]:
+def _noisy_basis(noise: ModelNoise) -> list[str]:
     """Errors hang on gate names, so circuits must be written in the gates that carry them."""
-    noisy, pairs = set(noise.noise_instructions), {"cx", "cz", "ecr"}
-    basis = ["rz", "sx", "x", *sorted(noisy & pairs or {"cx"})]
-    if (unused := noisy - {*basis, "measure", "id", "reset", "delay"}) and "sx" not in noisy:
+    entanglers = noise.gates & {"cx", "cz", "ecr"} or {"cx"}
+    basis = ["rz", "sx", "x", *sorted(entanglers)]
+    unused = noise.gates - {*basis, "measure", "id", "reset", "delay"}
+    if unused and "sx" not in noise.gates:
         raise InputError(
             f"The noise model has errors on {sorted(unused)}, which would never be applied. "
             "Circuits are written in rz, sx, x and one of cx, cz and ecr."
@@ -125,29 +85,29 @@ def _noisy_basis(noise: Any) -> list[str]:
     return basis
 
 
-def _ideal_device(name: str, profile: Profile, noise: Any = None) -> Device:
-    basis = list(_EXACT_BASIS if profile.shots is None else _SAMPLED_BASIS)
-    if noise is not None and not noise.is_ideal():
-        if profile.shots is None:
-            raise InputError("A simulator with a noise model needs shots.")
-        basis = _noisy_basis(noise)
+def _all_to_all_device(name: str, profile: Profile, noise: ModelNoise | None = None) -> Device:
+    basis = _EXACT_BASIS if profile.shots is None else _SAMPLED_BASIS
     return Device(
-        name, basis=basis, optimization_level=profile.optimization_level, layout=profile.layout
+        name,
+        basis=basis if noise is None else _noisy_basis(noise),
+        noise=noise,
+        optimization_level=profile.optimization_level,
+        layout=profile.layout,
     )
 
 
-def _local(
+def _local_runner(
     profile: Profile, source: Any, options: RuntimeOptions | None, seed: int | None
-) -> tuple[Device, Runner]:
-    backend = _backend_of(source)
+) -> Runner:
+    backend = backend_of(source)
     if profile.kind == "fake":
         device = _device(backend or fake_backend(profile.device or ""), profile)
-        aer_simulator(profile.options)
-        return device, AerRunner(device, profile.options, options, seed, profile.progress)
+        aer_simulator(profile.options)  # so that wrong options are refused now
+        return FakeDeviceRunner(device, profile.options, options, seed, profile.progress)
     if profile.kind == "aer":
         simulator = backend or aer_simulator(_AER_DEFAULTS | profile.options)
-        device = _ideal_device("aer", profile, simulator.options.noise_model)
-        return device, AerRunner(device, simulator, options, seed, profile.progress)
+        device = _all_to_all_device("aer", profile, noise_model_of(simulator))
+        return AerRunner(device, simulator, options, seed, profile.progress)
     if source is None:
         raise InputError("A profile's kind must be exact, aer, fake or ibm.")
     if profile.resilience or profile.dynamical_decoupling:
@@ -158,40 +118,75 @@ def _local(
                 "StatevectorEstimator takes no shots; it only adds Gaussian noise. "
                 'For real shots use load_engine("aer", shots=...).'
             )
-        device = _ideal_device(type(source).__name__, profile)
-        return device, ForeignRunner(source, seed, profile.progress, reseed=False)
-    if profile.shots is None:
+        device = _all_to_all_device(type(source).__name__, profile)
+        return ForeignRunner(device, source, seed, profile.progress, reseed=False)
+    device = _device(backend, profile)
+    if profile.shots is not None:
+        estimator = BackendEstimatorV2(backend=backend)
+        return ForeignRunner(device, estimator, seed, profile.progress, is_simulator(backend))
+    if not is_aer(backend):
         raise InputError(f"{backend.name} needs shots.")
-    estimator, reseed = BackendEstimatorV2(backend=backend), _is_simulator(backend)
-    return _device(backend, profile), ForeignRunner(estimator, seed, profile.progress, reseed)
+    return AerRunner(device, backend, None, seed, profile.progress)
+
+
+def _placement(profile: Profile, source: Any, journal: Journal, budget: LedgerBudget) -> Placement:
+    backend, describe = backend_of(source), partial(_device, profile=profile)
+    service = backend.service if backend else None
+    account = Account(profile.account, profile.instance, profile.rate_limit_wait, service)
+    if backend is None and profile.device is None:
+        return LeastBusy(account, describe, journal, budget.ledger)
+    return Placement(account, describe, backend or account.backend(profile.device))
+
+
+def _job_settings(
+    runner: Runner, profile: Profile, options: RuntimeOptions | None, seed: int | None
+) -> str:
+    """Everything, beside its circuits and values, that makes one job differ from another.
+
+    Stored journals depend on this text, so a new setting appears only when it is not the default.
+    """
+    device, settings = runner.device, [runner.origin.selector, profile.layout, seed, options]
+    if profile.optimization_level != Profile.model_fields["optimization_level"].default:
+        settings.append(f"optimization_level={profile.optimization_level}")
+    if device.real and device.target is not None and "rzz" in device.target.operation_names:
+        settings.append("fractional gates")
+    if device.noisy and not device.real:  # a real device's errors drift, and it is still the same
+        settings.append(device.noise.digest())
+    return " ".join(map(str, settings))
 
 
 def build_executor(
-    profile: Profile, source: Any, seed: int | None, journal: PathLike | bool | None
+    profile: Profile,
+    source: Any,
+    seed: int | None,
+    journal: PathLike | bool | None,
+    shared_cap: str | None = None,
 ) -> Executor:
-    """The executor for a profile and, if the user gave one, a backend or an Estimator."""
-    if journal is None:
-        journal = profile.kind == "ibm"
-    record = Journal(default_path() if journal is True else journal) if journal else None
+    """The executor for a profile and, if the user gave one, a backend or an Estimator.
+
+    Args:
+        shared_cap: The name under which the run's engines share the cap; None if it is not shared.
+    """
+    on_service, cap = profile.kind == "ibm", profile.max_qpu_seconds
     options = None
     if profile.shots is not None and profile.kind != "other":
-        own = hasattr(source, "finalize_options")
-        options = RuntimeOptions(profile, source.options if own else None)
-    settings = f"{seed} {options}"
-    if profile.kind != "ibm":
-        device, runner = _local(profile, source, options, seed)
-        return Executor(device, runner, profile, record, settings=settings)
+        options = RuntimeOptions(profile, own_options(source))
+    if not (on_service or journal):
+        runner = _local_runner(profile, source, options, seed)
+        budget = Budget() if cap is None else LedgerBudget(cap, shared_cap, resumable=False)
+        return Executor(Recorder(runner, budget), profile)
 
-    assert options is not None
-    record, backend = record or Journal(None), _backend_of(source)
-    selector = backend.name if backend else profile.device or LEAST_BUSY
-    service = backend.service if backend else None
-    account = Account(profile.account, profile.instance, profile.rate_limit_wait, service)
-    backend = backend or account.backend(profile.device or record.device_in_use(selector))
-    device = account.call(
-        f"read the calibration of {backend.name}", lambda: _device(backend, profile)
-    )
-    origin = Origin(selector, backend.name, profile.account, account.service.active_instance())
-    mode = source.mode if _is_runtime_estimator(source) else None
-    runner = ServiceRunner(account, backend, options, record, profile, mode)
-    return Executor(device, runner, profile, record, origin, settings)
+    budget = LedgerBudget(cap, shared_cap, resumable=True)
+    if journal is None or journal is True:
+        journal = default_path()
+    # With journal=False, jobs on the service are still tracked until this run ends.
+    record = Journal(journal or budget.ledger.folder / "journal.sqlite")
+    if on_service:
+        assert options is not None
+        placement = _placement(profile, source, record, budget)
+        mode = source.mode if is_runtime_estimator(source) else None
+        runner = ServiceRunner(placement, options, record, budget, profile, mode)
+    else:
+        runner = _local_runner(profile, source, options, seed)
+    settings = _job_settings(runner, profile, options, seed)
+    return Executor(JournalRecorder(runner, budget, record, settings), profile)

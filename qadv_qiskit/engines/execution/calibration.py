@@ -12,6 +12,7 @@ from qadv_qiskit.circuits.gates import Gate, GateList, light_cone
 from qadv_qiskit.circuits.noise_models import Errors, NoisySteps
 from qadv_qiskit.circuits.steps import Step, circuit_of, flattened, transpiled
 from qadv_qiskit.engines.execution.layout import ErrorMap
+from qadv_qiskit.engines.execution.noise import CalibratedNoise
 from qadv_qiskit.engines.execution.patch import Patch
 from qadv_qiskit.errors import InputError, SizeError
 
@@ -100,7 +101,7 @@ def under_calibration(
     sent = set(map(id, cone))
     routed, start, end = _place(_steps(gates, cone), width, target, layout, from_zero)
     # Wire q is the device's qubit on which the circuit's qubit q ends, and is read.
-    errors = Errors(Patch(target, end).noise())
+    errors = Errors(Patch(target, end).noise(CalibratedNoise(backend)))
     steps = [Step(operation, tuple(map(end.index, qubits))) for operation, qubits in routed]
     placing = [] if from_zero else list(_swaps(range(width), list(map(end.index, start))))
     not_run = _steps(gates, [gate for gate in gates.gates if id(gate) not in sent])

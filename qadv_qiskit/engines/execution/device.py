@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import exp
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import transpile
@@ -17,10 +18,17 @@ from qiskit.transpiler import Target, TranspilerError
 
 from qadv_qiskit.circuits.templates import Template
 from qadv_qiskit.engines.execution.layout import ErrorMap, error_cost
+from qadv_qiskit.engines.execution.limits import instructions
+from qadv_qiskit.engines.execution.noise import Noise
 from qadv_qiskit.errors import InputError, SizeError
 from qadv_qiskit.numerics.rows import Array
 
 _KEPT_CIRCUITS = 128
+
+
+class _Step(NamedTuple):
+    name: str
+    qubits: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +39,10 @@ class Compiled:
         order: For each of the circuit's Parameters, its column in the template's values.
         positions: Where each of the template's qubits ends up in `circuit`.
         physical: The device's number for each qubit of `circuit`.
+        active: The device's qubits that it acts on.
         seconds: The length of one execution, with readout.
         signal: The product of the fidelities of its gates.
+        instructions: Those of the control system, on the busiest qubit.
     """
 
     circuit: QuantumCircuit
@@ -40,8 +50,11 @@ class Compiled:
     positions: list[int]
     physical: tuple[int, ...]
     two_qubit_gates: int
+    active: tuple[int, ...]
     seconds: float = 0.0
     signal: float = 1.0
+    instructions: int = 0
+    two_qubit_depth: int = 0
     _observables: dict[tuple[str, ...], ObservablesArray] = field(default_factory=dict)
 
     def observables(self, labels: tuple[str, ...]) -> ObservablesArray:
@@ -65,6 +78,7 @@ class Device:
 
     Args:
         basis: The gates of a simulator that has no target.
+        noise: Its errors; none by default.
         compact: Keep only the qubits that a circuit uses, as a simulator needs.
         rep_delay: Seconds between executions; None where time is not paid for.
     """
@@ -75,12 +89,14 @@ class Device:
         *,
         target: Target | None = None,
         basis: Sequence[str] | None = None,
+        noise: Noise | None = None,
         compact: bool = False,
         rep_delay: float | None = None,
         optimization_level: int = 2,
         layout: Sequence[int] | None = None,
     ) -> None:
         self.name, self.target, self.rep_delay = name, target, rep_delay
+        self.noise = noise or Noise()
         self._basis, self._compact = basis, compact
         self._level, self._layout = optimization_level, layout
         self._compiled: dict[str, Compiled] = {}
@@ -92,6 +108,16 @@ class Device:
             raise InputError(
                 f"layout must list distinct qubits of a device; {name} has no {layout}."
             )
+
+    @property
+    def real(self) -> bool:
+        """Whether this is hardware, and not a simulator of any kind."""
+        return self.rep_delay is not None and not self._compact
+
+    @property
+    def noisy(self) -> bool:
+        """Whether values carry device errors: a real or fake device's, or a noise model's."""
+        return self.real or self.noise.present
 
     @cached_property
     def errors(self) -> ErrorMap | None:
@@ -141,7 +167,7 @@ class Device:
         positions = list(range(template.num_qubits))
         if circuit.layout is not None:
             positions = circuit.layout.final_index_layout()
-        figures = {} if self.target is None else self._survey(circuit, self.target, positions)
+        figures = self._survey(circuit, positions)
         physical = list(range(circuit.num_qubits))
         if self._compact:
             circuit, physical = _active_part(circuit, positions)
@@ -150,26 +176,43 @@ class Device:
         gates = circuit.num_nonlocal_gates()
         return Compiled(circuit, order, positions, tuple(physical), gates, **figures)
 
-    def _survey(self, circuit: QuantumCircuit, target: Target, read: list[int]) -> dict[str, Any]:
-        """Check that the device can run every instruction, and total their time and error."""
-        index = {qubit: number for number, qubit in enumerate(circuit.qubits)}
-        clock, cost = dict.fromkeys(index.values(), 0.0), 0.0
-        steps = [(step.name, tuple([index[q] for q in step.qubits])) for step in circuit.data]
-        for name, qubits in [*steps, *(("measure", (qubit,)) for qubit in read)]:
+    def _signal(self, steps: list[_Step]) -> float:
+        """The product of the fidelities of the operations, without readout."""
+        counts = Counter(step for step in steps if step.name != "measure")
+        return exp(-sum(n * error_cost(self.noise.gate_error(*step)) for step, n in counts.items()))
+
+    def _seconds(self, steps: list[_Step], target: Target) -> float:
+        """The length of one execution. Refuses an operation that the device cannot run."""
+        clock: dict[int, float] = defaultdict(float)
+        for name, qubits in steps:
             if not target.instruction_supported(name, qubits):
                 raise InputError(f"{self.name} cannot run {name!r} on qubits {list(qubits)}.")
-            properties = target[name].get(qubits)
-            if name != "measure":
-                cost += error_cost(getattr(properties, "error", None))
-            end = max(clock[q] for q in qubits) + (getattr(properties, "duration", None) or 0.0)
+            duration = getattr(target[name].get(qubits), "duration", None) or 0.0
+            end = max(clock[qubit] for qubit in qubits) + duration
             clock.update(dict.fromkeys(qubits, end))
-        return {"seconds": max(clock.values()), "signal": exp(-cost)}
+        return max(clock.values())
+
+    def _survey(self, circuit: QuantumCircuit, read: list[int]) -> dict[str, Any]:
+        """The fields of `Compiled` that depend on each operation."""
+        if self.target is None and not self.noise.present:
+            return {"active": tuple(range(circuit.num_qubits))}
+        index = {qubit: number for number, qubit in enumerate(circuit.qubits)}
+        steps = [_Step(step.name, tuple([index[q] for q in step.qubits])) for step in circuit.data]
+        steps += [_Step("measure", (qubit,)) for qubit in read]
+        load = Counter[int]()
+        for name, qubits in steps:
+            load.update(dict.fromkeys(qubits, instructions(name)))
+        return {
+            "active": tuple(sorted(load)),
+            "seconds": 0.0 if self.target is None else self._seconds(steps, self.target),
+            "signal": self._signal(steps),
+            "instructions": max(load.values()),
+            "two_qubit_depth": circuit.depth(lambda step: len(step.qubits) > 1),
+        }
 
     def readout_signal(self, qubits: Sequence[int]) -> float:
         """What readout errors leave of a Pauli term on these physical qubits."""
-        if self.errors is None:
-            return 1.0
-        return float(np.prod([2 * exp(-self.errors.readout[qubit]) - 1 for qubit in qubits]))
+        return float(np.prod([np.trace(self.noise.readout(qubit)) - 1 for qubit in qubits]))
 
 
 def _active_part(circuit: QuantumCircuit, read: list[int]) -> tuple[QuantumCircuit, list[int]]:

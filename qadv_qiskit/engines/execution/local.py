@@ -2,35 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from qiskit.primitives import PubResult
+from qiskit.providers import BackendV2
 
-from qadv_qiskit.circuits.pubs import Measured
 from qadv_qiskit.engines.execution.device import Compiled, Device
 from qadv_qiskit.engines.execution.jobs import Job, Part, Sampling
+from qadv_qiskit.engines.execution.journal import Origin
 from qadv_qiskit.engines.execution.patch import Patch
-from qadv_qiskit.engines.execution.runtime import RuntimeOptions, check_size, read_result
+from qadv_qiskit.engines.execution.readings import read_result
+from qadv_qiskit.engines.execution.runner import Done, Runner
+from qadv_qiskit.engines.execution.runtime import RuntimeOptions, check_size
 from qadv_qiskit.errors import InputError, JobError, SizeError
 from qadv_qiskit.progress import tracked
 
 MAX_SIMULATED_QUBITS = 26
 MAX_DENSITY_QUBITS = 12
-Done = Callable[[Job, list[Measured]], None]
-
-
-class Runner(Protocol):
-    """Turns jobs into results."""
-
-    def sampling(self, shots: int | None) -> Sampling:
-        """What `shots` a circuit turn into."""
-
-    def check(self, job: Job) -> None:
-        """Refuse a job that could not run, before anything is sent."""
-
-    def run(self, jobs: Sequence[Job], done: Done) -> None:
-        """Run the jobs, and hand each one's results to `done` as soon as they exist."""
 
 
 def aer_simulator(options: dict[str, Any]) -> Any:
@@ -46,34 +38,36 @@ def aer_simulator(options: dict[str, Any]) -> Any:
     return simulator
 
 
-class _InProcess:
-    def __init__(self, seed: int | None, progress: bool | None) -> None:
+class _InProcess(Runner):
+    def __init__(self, device: Device, seed: int | None, progress: bool | None) -> None:
+        self.device, self.origin = device, Origin(device.name, device.name)
         self._random, self._progress = np.random.default_rng(seed), progress
 
     def _seed(self) -> int:
         # Aer repeats its noise for equal seeds, between PUBs too, so each PUB draws its own.
         return int(self._random.integers(1 << 31))
 
-    def _measure(self, job: Job, part: Part) -> Measured:
-        raise NotImplementedError
+    @abstractmethod
+    def _estimate(self, job: Job, part: Part) -> PubResult:
+        """The Estimator's result for one PUB."""
 
     def run(self, jobs: Sequence[Job], done: Done) -> None:
         for job in tracked(jobs, "jobs", len(jobs) > 1 and self._progress):
-            results = [self._measure(job, part) for part in job.parts]
+            results = [
+                read_result(self._estimate(job, part), part, job.sampling, self.device.noise)
+                for part in job.parts
+            ]
             if not all(np.isfinite(result.values).all() for result in results):
                 raise JobError(
                     "The Estimator returned values that are not finite. Error mitigation cannot "
                     "undo noise this strong; try resilience=0."
                 )
+            job.reused = False
             done(job, results)
 
 
 class AerRunner(_InProcess):
-    """Aer's Estimator for exact values, and the Runtime Estimator on Aer for real shots.
-
-    Args:
-        simulator: The one to use, or the options of one for each patch of a fake `device`.
-    """
+    """Aer's Estimator for exact values, and the Runtime Estimator on Aer for real shots."""
 
     def __init__(
         self,
@@ -83,58 +77,65 @@ class AerRunner(_InProcess):
         seed: int | None,
         progress: bool | None,
     ) -> None:
-        super().__init__(seed, progress)
-        self._device, self._simulator, self._options = device, simulator, options
-        self._patches: dict[tuple[int, ...], Any] = {}
+        super().__init__(device, seed, progress)
+        self._simulator, self._options = simulator, options
 
     def sampling(self, shots: int | None) -> Sampling:
         return self._options.sampling(shots) if self._options and shots else Sampling(None)
 
     def check(self, job: Job) -> None:
-        width = max(part.compiled.circuit.num_qubits for part in job.parts)
-        exact_noise = self._device.target is not None and job.shots is None
-        if width > (limit := MAX_DENSITY_QUBITS if exact_noise else MAX_SIMULATED_QUBITS):
-            need = 2.0 ** (width * (1 + exact_noise) - 26)
+        width = max(len(part.compiled.active) for part in job.parts)
+        density = self.device.noisy and job.shots is None
+        limit = MAX_DENSITY_QUBITS if density else MAX_SIMULATED_QUBITS
+        if width > limit:
+            amplitudes = 4.0**width if density else 2.0**width
             raise SizeError(
-                f"Simulating {width} qubits would need about {need:,.4g} GiB of memory. "
-                f"The limit is {limit} qubits."
+                f"Simulating {width} qubits would need about {amplitudes / 2**26:,.4g} GiB of "
+                f"memory. The limit is {limit} qubits."
             )
         if job.shots is not None:
             check_size(job)
 
-    def _backend(self, compiled: Compiled) -> Any:
-        if self._device.target is None:
-            return self._simulator
-        if compiled.physical not in self._patches:
-            noise = Patch(self._device.target, compiled.physical).noise()
-            method = (
-                "density_matrix" if len(compiled.physical) <= MAX_DENSITY_QUBITS else "automatic"
-            )
-            options = {"method": method, **self._simulator, "noise_model": noise}
-            self._patches[compiled.physical] = aer_simulator(options)
-        return self._patches[compiled.physical]
+    def _backend(self, compiled: Compiled) -> BackendV2:
+        return self._simulator
 
-    def _measure(self, job: Job, part: Part) -> Measured:
+    def _estimate(self, job: Job, part: Part) -> PubResult:
         backend, pubs = self._backend(part.compiled), [part.estimator_pub()]
         if self._options is not None and job.shots is not None:
             estimator = self._options.estimator(backend, job)
             estimator.options.simulator.seed_simulator = self._seed()
-            return read_result(estimator.run(pubs).result()[0], job.sampling)
+            return estimator.run(pubs).result()[0]
         from qadv_qiskit.engines.execution.aer_estimator import OneBasisEstimator
 
         exact = OneBasisEstimator.from_backend(backend)
-        if self._device.target is not None:
-            exact.readout = Patch(self._device.target, part.compiled.physical).readout()
-        return read_result(exact.run(pubs, precision=0.0).result()[0], job.sampling)
+        exact.noise, exact.physical = self.device.noise, part.compiled.physical
+        return exact.run(pubs, precision=0.0).result()[0]
+
+
+class FakeDeviceRunner(AerRunner):
+    """Simulates each circuit on its active qubits alone. `simulator` holds Aer's options."""
+
+    @cached_property
+    def _patches(self) -> dict[tuple[int, ...], BackendV2]:
+        return {}
+
+    def _backend(self, compiled: Compiled) -> BackendV2:
+        qubits = compiled.physical
+        if qubits not in self._patches:
+            noise = Patch(self.device.target, qubits).noise(self.device.noise)
+            method = "density_matrix" if len(qubits) <= MAX_DENSITY_QUBITS else "automatic"
+            options = {"method": method, **self._simulator, "noise_model": noise}
+            self._patches[qubits] = aer_simulator(options)
+        return self._patches[qubits]
 
 
 class ForeignRunner(_InProcess):
     """Any V2 Estimator. Shots are asked for as a precision of 1/√shots."""
 
     def __init__(
-        self, estimator: Any, seed: int | None, progress: bool | None, reseed: bool
+        self, device: Device, estimator: Any, seed: int | None, progress: bool | None, reseed: bool
     ) -> None:
-        super().__init__(seed, progress)
+        super().__init__(device, seed, progress)
         self._estimator, self._reseed = estimator, reseed
 
     def sampling(self, shots: int | None) -> Sampling:
@@ -143,9 +144,8 @@ class ForeignRunner(_InProcess):
     def check(self, job: Job) -> None:
         """Its limits are not known."""
 
-    def _measure(self, job: Job, part: Part) -> Measured:
+    def _estimate(self, job: Job, part: Part) -> PubResult:
         if self._reseed:
             self._estimator.options.seed_simulator = self._seed()
         precision = (job.shots - 0.5) ** -0.5 if job.shots else 0.0
-        result = self._estimator.run([part.estimator_pub()], precision=precision).result()[0]
-        return read_result(result, job.sampling)
+        return self._estimator.run([part.estimator_pub()], precision=precision).result()[0]

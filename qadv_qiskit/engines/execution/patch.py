@@ -8,7 +8,7 @@ import numpy as np
 from qiskit.providers import BackendV2, Options
 from qiskit.transpiler import Target
 
-from qadv_qiskit.numerics.rows import Array
+from qadv_qiskit.engines.execution.noise import Noise
 
 
 class Patch(BackendV2):
@@ -16,6 +16,7 @@ class Patch(BackendV2):
 
     def __init__(self, device: Target, qubits: Sequence[int]) -> None:
         super().__init__(name="patch")
+        self._qubits = qubits
         known = device.qubit_properties
         properties = [known[qubit] for qubit in qubits] if known else None
         self._target = Target(num_qubits=len(qubits), dt=device.dt, qubit_properties=properties)
@@ -43,17 +44,12 @@ class Patch(BackendV2):
     def run(self, run_input: Any, **options: Any) -> Any:
         raise NotImplementedError("A patch only describes noise.")
 
-    def noise(self) -> Any:
-        """Aer's noise model for these qubits."""
+    def noise(self, device: Noise) -> Any:
+        """Aer's noise model for these qubits, with the two readout errors that each one has."""
         from qiskit_aer.noise import NoiseModel
 
-        return NoiseModel.from_backend(self)
-
-    def readout(self) -> list[Array]:
-        """For each qubit, the chance of each reading (column) given each state (row)."""
-        from qiskit_aer.noise.device import basic_device_readout_errors
-
-        errors = {q: e for [q], e in basic_device_readout_errors(target=self._target)}
-        return [
-            errors[q].probabilities if q in errors else np.eye(2) for q in range(self.num_qubits)
-        ]
+        model = NoiseModel.from_backend(self, readout_error=False)
+        for place, qubit in enumerate(self._qubits):
+            if not np.array_equal(chances := device.readout(qubit), np.eye(2)):
+                model.add_readout_error(chances, [place])
+        return model

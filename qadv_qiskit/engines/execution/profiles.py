@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
+from qadv_qiskit.engines.execution.limits import MAX_JOB_EXECUTIONS, MAX_JOB_SECONDS
 from qadv_qiskit.errors import FileError, InputError, check_choice, suggestion
 from qadv_qiskit.files import PathLike, read_bytes
 
@@ -46,7 +47,8 @@ class Profile(BaseModel):
     optimization_level: Literal[0, 1, 2, 3] = 2
     layout: list[Annotated[int, Field(ge=0)]] | None = None
     max_qpu_seconds: Annotated[float, Field(ge=0)] | None = None
-    max_job_shots: Annotated[int, Field(gt=0, le=10_000_000)] = 2_000_000
+    max_job_seconds: Annotated[int, Field(gt=0, le=MAX_JOB_SECONDS)] | None = None
+    max_job_shots: Annotated[int, Field(gt=0, le=MAX_JOB_EXECUTIONS)] = 2_000_000
     job_per_component: bool = False
     timeout: Annotated[float, Field(ge=0)] | None = None
     rate_limit_wait: Annotated[float, Field(ge=0)] = 120.0

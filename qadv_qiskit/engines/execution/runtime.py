@@ -1,14 +1,12 @@
-"""The Runtime Estimator: its options, what they cost, and how to read its results."""
+"""The Runtime Estimator: its options, and what they cost."""
 
 from __future__ import annotations
 
 from copy import deepcopy
 from typing import Any
 
-import numpy as np
-
-from qadv_qiskit.circuits.pubs import Measured
 from qadv_qiskit.engines.execution.jobs import Job, Sampling
+from qadv_qiskit.engines.execution.limits import ANY_ONE_QUBIT_GATE
 from qadv_qiskit.engines.execution.profiles import Profile
 from qadv_qiskit.errors import InputError, SizeError
 
@@ -17,7 +15,12 @@ _MAX_COMPARISONS = 1_000_000_000
 
 
 class RuntimeOptions:
-    """The options of a profile, or those of a user's own Runtime Estimator."""
+    """The options of a profile, or those of a user's own Runtime Estimator.
+
+    Attributes:
+        tags: The user's own job tags.
+        time_limit: The seconds that the user allows each job, if they have said.
+    """
 
     def __init__(self, profile: Profile, given: Any = None) -> None:
         from qiskit_ibm_runtime.executor_estimator.finalize_options import (
@@ -35,10 +38,28 @@ class RuntimeOptions:
         self._options = finalize_estimator_options(options)
         if self._options.resilience.pec_mitigation:
             raise InputError("Probabilistic error cancellation cannot be priced, so it is refused.")
+        self.tags: list[str] = list(self._options.environment.job_tags)
+        self.time_limit: int | None = (
+            profile.max_job_seconds
+            or self._options.max_execution_time
+            or self._options.environment.max_execution_time
+        )
+        self._options.max_execution_time = self._options.environment.max_execution_time = None
 
     def __str__(self) -> str:
         """Everything that changes what a job measures."""
         return str(self._options.model_dump(exclude={"environment", "simulator", "default_shots"}))
+
+    def _mitigation(self) -> str:
+        twirling, resilience = self._options.twirling, self._options.resilience
+        methods = {
+            "readout mitigation (TREX)": resilience.measure_mitigation,
+            "measurement twirling": twirling.enable_measure and not resilience.measure_mitigation,
+            "gate twirling": twirling.enable_gates,
+            "zero-noise extrapolation": resilience.zne_mitigation,
+            "dynamical decoupling": self._options.dynamical_decoupling.enable,
+        }
+        return ", ".join(name for name, used in methods.items() if used) or "none"
 
     def sampling(self, shots: int) -> Sampling:
         """What `shots` a circuit turn into."""
@@ -51,11 +72,21 @@ class RuntimeOptions:
             twirls, each = calculate_twirling_shots(
                 shots, twirling.num_randomizations, twirling.shots_per_randomization
             )
-        learning = resilience.measure_noise_learning.num_randomizations
-        calibration = (twirls if learning == "auto" else learning) * each
+        calibration_twirls = 0
+        if resilience.measure_mitigation:
+            asked = resilience.measure_noise_learning.num_randomizations
+            calibration_twirls = twirls if asked == "auto" else asked
         factors = resolve_noise_factors(resilience.zne)[0] if resilience.zne_mitigation else [1.0]
+        added_gates = (twirling.enable_gates, self._options.dynamical_decoupling.enable)
         return Sampling(
-            twirls * each, tuple(map(float, factors)), calibration * resilience.measure_mitigation
+            shots=twirls * each,
+            noise_factors=tuple(map(float, factors)),
+            calibration=calibration_twirls * each,
+            twirls=twirls,
+            calibration_twirls=calibration_twirls,
+            padding=ANY_ONE_QUBIT_GATE * sum(added_gates),
+            rep_delay=self._options.execution.rep_delay,
+            mitigation=self._mitigation(),
         )
 
     def estimator(self, mode: Any, job: Job) -> Any:
@@ -76,18 +107,3 @@ def check_size(job: Job) -> None:
                 f"The Runtime client would need about {2 * need / 1e9:,.0f} GB to group {count:,} "
                 'observables. Use fewer qubits, shots=None or gradient="hadamard".'
             )
-
-
-def read_result(result: Any, sampling: Sampling) -> Measured:
-    """The values of one PUB and their variances, from any V2 Estimator."""
-    data = result.data
-    values = np.asarray(data.evs, float)
-    if sampling.shots is None:
-        return Measured(values, np.zeros_like(values))
-    # Under twirling `stds` runs low, and results of extrapolation have no better figure.
-    variances = np.asarray(getattr(data, "ensemble_standard_error", data.stds), float) ** 2
-    if len(sampling.noise_factors) > 1:
-        weights = np.linalg.pinv(np.vander(sampling.noise_factors, 2))[1]
-        variances = np.fmax(variances, data.ensemble_stds_noise_factors**2 @ weights**2)
-    # Shots that all agree do not show that the variance is zero.
-    return Measured(values, np.maximum(variances, (2 / sampling.shots) ** 2))

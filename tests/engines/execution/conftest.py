@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 
 import pytest
@@ -19,3 +20,13 @@ def server(monkeypatch, tmp_path):
     yield stand_in
     stand_in.shutdown()
     stand_in.server_close()
+
+
+@pytest.fixture
+def rerun(monkeypatch):
+    """A function after which this process stands for a new run of a script."""
+
+    def start():
+        monkeypatch.setattr(multiprocessing.current_process(), "authkey", os.urandom(32))
+
+    return start

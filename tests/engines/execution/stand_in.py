@@ -1,10 +1,11 @@
-"""A loopback stand-in for IBM Quantum that the real client talks to. Jobs run on noise-free Aer."""
+"""A loopback stand-in for IBM Quantum that the real client talks to. Jobs run on Aer."""
 
 import base64
 import hashlib
 import json
 import threading
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -24,7 +25,12 @@ OPEN, PAID = (
     f"crn:v1:bluemix:public:quantum-computing:us-east:a/mock:{n}::" for n in ("open", "paid")
 )
 DEVICES = {"ibm_small": FakeManilaV2(), "ibm_twin": FakeManilaV2(), "ibm_heron": FakeBoston()}
-MAX_EXECUTIONS = 10_000_000
+MAX_EXECUTIONS, MAX_TAGS, OPEN_BATCH_SECONDS = 10_000_000, 8, 600
+INSTRUCTIONS = {"rz": 1, "delay": 1, "sx": 2, "x": 2, "cx": 5, "cz": 5, "ecr": 5, "measure": 10}
+COMPLETED, QUEUED = {"status": "Completed"}, {"status": "Queued"}
+RAN_TOO_LONG = {"status": "Cancelled", "reason": "Ran too long", "reason_code": 1305}
+SYSTEM_ERROR = {"status": "Failed", "reason": "Fridge warm", "reason_code": 9999}
+USER_ERROR = {"status": "Failed", "reason": "Bad circuit", "reason_code": 1517}
 
 
 @dataclass
@@ -36,6 +42,12 @@ class Job:
     executions: int
     state: dict = field(default_factory=lambda: {"status": "Queued"})
     result: str = ""
+    billed: float = 0
+    created: float = field(default_factory=time.monotonic)
+
+    @property
+    def unfinished(self):
+        return self.state["status"] in ("Queued", "Running")
 
     @property
     def work(self):
@@ -63,11 +75,25 @@ def _misfit(circuit, target):
     return None
 
 
-def _compute(program, seed):
+def instructions(program):
+    """Those of the control system on the busiest qubit, over every circuit that a job runs."""
+    counts = Counter()
+    for item in program.items:
+        for qubit in range(item.circuit.num_qubits):
+            counts[qubit] += 50 * item.size()  # initialisation
+        for step in item.circuit.data:
+            for qubit in step.qubits:
+                number = item.circuit.find_bit(qubit).index
+                counts[number] += INSTRUCTIONS.get(step.name, 0) * item.size()
+    return max(counts.values())
+
+
+def _compute(program, seed, noise):
     for item in program.items:
         item.samplex.finalize()
     wide = program.items[0].circuit.num_qubits > 20
-    simulator = AerSimulator(method="matrix_product_state" if wide else "statevector")
+    method = "matrix_product_state" if wide else "statevector"
+    simulator = AerSimulator(method=method, noise_model=noise)
     result = run_quantum_program(simulator, program, SimulatorOptions(seed_simulator=seed))
     data = [
         {
@@ -81,7 +107,18 @@ def _compute(program, seed):
 
 
 class StandIn(ThreadingHTTPServer):
-    """`interfere(method, path, reply)` may replace a reply; `reply()` does the real work."""
+    """The service.
+
+    Attributes:
+        interfere: `interfere(method, path, reply)` may replace a reply; `reply()` does the work.
+        fate: `fate(job)` is the state that an unfinished job has when it is next asked about.
+        charge: The seconds that a job takes, or a function of the job that gives them. One that
+            takes longer than its limit is stopped there. A system error is not billed.
+        billing_is_pending: Whether bills are withheld.
+        bill: `bill(seconds)` is how a bill is worded.
+        lost: For some job ids, the reply that takes the place of their results.
+        queues: The length of each device's queue. A device that is left out is retired.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -90,8 +127,10 @@ class StandIn(ThreadingHTTPServer):
         self.instances = {PAID: "Premium", OPEN: "Open"}
         self.queues = {"ibm_small": 1, "ibm_twin": 2, "ibm_heron": 3}
         self.interfere = lambda method, path, reply: None
-        self.fate = lambda job: {"status": "Completed"}
-        self.charge = 1
+        self.fate = lambda job: COMPLETED
+        self.charge, self.billing_is_pending = 1, False
+        self.bill = lambda seconds: {"qpu_charge_time_seconds": seconds}
+        self.lost, self.noise, self.max_instructions = {}, None, 26_800_000
         self._lock = threading.RLock()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -111,6 +150,21 @@ class StandIn(ThreadingHTTPServer):
             job.executions for job in self.jobs.values() if job.state["status"] != "Cancelled"
         )
 
+    @property
+    def billed(self):
+        return sum(job.billed for job in self.jobs.values())
+
+    def advance(self, job):
+        """Move an unfinished job on to its fate, and bill it."""
+        job.state = self.fate(job)
+        if job.unfinished or job.state == SYSTEM_ERROR:
+            return
+        seconds = self.charge(job) if callable(self.charge) else self.charge
+        limit = job.request.get("cost", 10_800)
+        if seconds > limit or job.state == RAN_TOO_LONG:
+            job.state, seconds = RAN_TOO_LONG, limit
+        job.billed = seconds
+
     def handle_error(self, request, client_address):
         """A client that is killed drops its connection."""
 
@@ -119,31 +173,39 @@ class StandIn(ThreadingHTTPServer):
         executions = program.shots * sum(item.size() for item in program.items)
         target = DEVICES[body["backend"]].target
         problems = [_misfit(item.circuit, target) for item in program.items]
-        if (
-            problem := "too many executions"
-            if executions > MAX_EXECUTIONS
-            else next(filter(None, problems), None)
-        ):
+        problems += [
+            executions > MAX_EXECUTIONS and "too many executions",
+            len(body.get("tags", ())) > MAX_TAGS and "too many tags",
+            instructions(program) > self.max_instructions and "too many instructions",
+        ]
+        if problem := next(filter(None, problems), None):
             return 400, {"errors": [{"message": problem}]}
         job = Job(f"job-{len(self.jobs)}", body, instance, program, executions)
         self.jobs[job.id] = job
         return 200, {"id": job.id, "backend": body["backend"]}
 
-    def _job(self, job, action):
+    def _job(self, job, action, body):
         if action == "cancel":
-            if job.state["status"] not in ("Queued", "Running"):
+            if not job.unfinished:
                 return 409, {}
             job.state = {"status": "Cancelled"}
         elif action == "metrics":
-            return 200, {"usage": {"status": "complete", "qpu_charge_time_seconds": self.charge}}
+            if job.unfinished or self.billing_is_pending:
+                return 200, {"usage": {"status": "pending", **self.bill(0)}}
+            return 200, {"usage": {"status": "complete", **self.bill(job.billed)}}
+        elif action == "tags":
+            job.request["tags"] = body["tags"]
+            return 204, ""
         elif action == "results":
+            if job.id in self.lost:
+                return self.lost[job.id]
             if job.state["status"] == "Completed" and not job.result:
                 sent = job.request["params"]["quantum_program"]
                 echoed = {name: sent[name] for name in ("passthrough_data", "semantic_role")}
-                job.result = _compute(job.program, 10_007 * int(job.id[4:])) | echoed
+                job.result = _compute(job.program, 10_007 * int(job.id[4:]), self.noise) | echoed
             return 200, job.result
-        elif job.state["status"] in ("Queued", "Running"):
-            job.state = self.fate(job)
+        elif job.unfinished:
+            self.advance(job)
         return 200, job.describe()
 
     def _backend(self, name, part):
@@ -178,13 +240,16 @@ class StandIn(ThreadingHTTPServer):
                         | {"qubits": DEVICES[n].num_qubits}
                         for n, q in self.queues.items()
                     ]}  # fmt: skip
-                case "GET", ["backends", name, part]:
+                case "GET", ["backends", name, part] if name in self.queues:
                     return 200, self._backend(name, part)
                 case "GET", ["instances", "usage"]:
                     return 200, self.usage
                 case "POST", ["sessions"]:
                     self.batches[name := f"batch-{len(self.batches)}"] = body
                     return 200, {"id": name}
+                case "GET", ["sessions", name]:
+                    life = self.batches[name].get("max_ttl") or OPEN_BATCH_SECONDS
+                    return 200, {"id": name, "max_ttl": min(life, OPEN_BATCH_SECONDS)}
                 case "PATCH", ["sessions", name]:
                     self.batches[name] |= body
                     return 200, {}
@@ -195,11 +260,12 @@ class StandIn(ThreadingHTTPServer):
                     found = [
                         j.describe()
                         for j in self.jobs.values()
-                        if tags <= set(j.request.get("tags", ()))
+                        if tags <= set(j.request.get("tags", ())) and j.instance == instance
                     ]
                     return 200, {"jobs": found, "count": len(found)}
                 case _, ["jobs", name, *action] if name in self.jobs:
-                    return self._job(self.jobs[name], "".join(action))
+                    if self.jobs[name].instance == instance:
+                        return self._job(self.jobs[name], "".join(action), body)
             return 404, {}
 
 
@@ -229,7 +295,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    do_GET = do_POST = do_PATCH = respond
+    do_GET = do_POST = do_PATCH = do_PUT = respond
 
     def log_message(self, *args):
         pass

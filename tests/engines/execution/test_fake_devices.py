@@ -37,7 +37,7 @@ def test_infinite_shots_include_readout_error():
     model, X = reference.amplitude_model(2, "ZZ").with_weights(np.zeros(12)), [[1, 0, 0, 0]]
     limit = model.expectations(X, qa.load_engine(FakeManilaV2(), shots=None))
     sampled = model.expectations(X, qa.load_engine(FakeManilaV2(), shots=100_000, seed=0))
-    assert limit < 0.96 and limit == pytest.approx(sampled, abs=0.005)
+    assert limit < 0.97 and limit == pytest.approx(sampled, abs=0.005)
 
 
 def test_eight_qubits_fit_in_900_gates_and_take_one_transpilation(rng, monkeypatch):

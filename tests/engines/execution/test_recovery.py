@@ -44,16 +44,47 @@ def assert_nothing_twice(server, count=2):
     assert len(works) == len(set(works)) == count
 
 
-def test_a_rerun_reuses_and_a_repeat_does_not(server):
+def test_a_rerun_reuses_and_a_repeat_does_not(server, rerun):
     engine = qa.load_engine("ibm", **SETTINGS)
     first, repeat = (qa.input_gradient(MODEL, X, engine) for _ in range(2))
     assert len(server.jobs) == 4 and not np.array_equal(first.values, repeat.values)
-    rerun = gradient()
-    assert len(server.jobs) == 4 and rerun.usage.reused_jobs == 2
-    assert np.array_equal(rerun.values, first.values)
-    for count, options in ((6, {"seed": 1}), (8, {"journal": False}), (10, {"resilience": 1})):
-        gradient(**options)
-        assert len(server.jobs) == count
+    rerun()
+    again = gradient()
+    assert len(server.jobs) == 4 and again.usage.reused_jobs == 2
+    assert np.array_equal(again.values, first.values)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"seed": 1},
+        {"journal": False},
+        {"shots": 256},
+        {"resilience": 1},
+        {"optimization_level": 0},
+        {"layout": [2, 1, 0]},
+        {"dynamical_decoupling": True},
+        {"device": "ibm_twin"},
+    ],
+    ids=str,
+)
+def test_an_option_that_changes_the_job_takes_new_samples(options, server, rerun):
+    gradient()
+    rerun()
+    assert gradient(**options).usage.reused_jobs == 0 and len(server.jobs) == 4
+
+
+def test_options_that_do_not_change_the_job_keep_its_samples(server, rerun):
+    gradient()
+    rerun()
+    found = gradient(max_job_seconds=100, max_qpu_seconds=500, timeout=50, progress=False)
+    assert found.usage.reused_jobs == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"seed": 3}, {"journal": False}], ids=str)
+def test_each_engine_of_a_script_takes_new_samples(options, server):
+    found = [gradient(job_per_component=False, **options).values.tobytes() for _ in range(4)]
+    assert len(server.jobs) == len(set(found)) == 4
 
 
 def test_5xx_on_submit_leaves_a_twin_which_is_cancelled(server):
@@ -218,15 +249,15 @@ def test_listing_and_cancelling_jobs(server):
     assert qadv("--cancel", "job-0").output == "job-0: cancelled\n"
     assert [job.state["status"] for job in server.jobs.values()] == ["Cancelled", "Queued"]
     server.fate = lambda job: {"status": "Completed"}
-    assert qadv("--cancel-all").output == "job-1: submitted\n"
+    assert qadv("--cancel-all").output == "job-1: completed; a rerun collects its result\n"
     assert gradient().usage.reused_jobs == 1
 
 
 def test_a_damaged_or_newer_journal_is_refused_and_left_alone():
     Path("junk").write_text("not a database, but somebody's notes" * 9)
     with closing(sqlite3.connect("newer")) as database:
-        database.execute("PRAGMA user_version = 2")
-    for name, message in (("junk", "Cannot use the journal"), ("newer", "format 2")):
+        database.execute("PRAGMA user_version = 3")
+    for name, message in (("junk", "Cannot use the journal"), ("newer", "format 3")):
         before = Path(name).read_bytes()
         with pytest.raises(ValueError, match=message):
             qa.load_engine("aer", journal=name)

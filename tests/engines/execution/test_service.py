@@ -93,9 +93,10 @@ def test_the_default_cap_holds_however_the_device_is_given(server, monkeypatch):
         with pytest.raises(BudgetError, match="engine's 60"):
             qa.input_gradient(MODEL, np.tile(X, (40, 1)), engine)
     assert not server.jobs
-    server.charge = 59
-    qa.input_gradient(MODEL, X, "ibm")
-    with pytest.raises(BudgetError, match=r"but 1\.0 of"):
+    server.charge = 19
+    for engine in ("ibm", backend, Estimator(backend)):
+        qa.input_gradient(MODEL, X, engine)
+    with pytest.raises(BudgetError, match=r"but 3\.0 of"):
         qa.input_gradient(MODEL, X, "ibm")
 
 
