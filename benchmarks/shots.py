@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 import qadv_qiskit as qa
 from benchmarks.measure import ratio, table
 from qadv_qiskit.circuits.pubs import Measured
+from qadv_qiskit.figures.style import BLUE, GREEN, ORANGE, as_png, tidy
 from qadv_qiskit.numerics.walsh import walsh
-from qadv_qiskit.reports.pictures import BLUE, GREEN, ORANGE, as_png, tidy
 
 THREAT = qa.Fidelity(0.9)
 METHODS = {"finite-difference": GREEN, "hadamard": ORANGE, "echo": BLUE}

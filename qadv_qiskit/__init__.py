@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from qadv_qiskit.attacks.attack import attack
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from qadv_qiskit.io.saved_models import load, save
     from qadv_qiskit.models.model import Model
     from qadv_qiskit.reports.audit import audit
-    from qadv_qiskit.threats import L2, Fidelity, Linf
+    from qadv_qiskit.reports.report import load_report
+    from qadv_qiskit.threats import L2, Fidelity, Linf, Threat
     from qadv_qiskit.training.classifier import QuantumClassifier
     from qadv_qiskit.training.hardening import harden
     from qadv_qiskit.training.sweeps import sweep
@@ -30,6 +31,7 @@ _HOMES = {
     "Model": "models.model",
     "QadvError": "errors",
     "QuantumClassifier": "training.classifier",
+    "Threat": "threats",
     "Usage": "engines.results",
     "attack": "attacks.attack",
     "audit": "reports.audit",
@@ -40,6 +42,7 @@ _HOMES = {
     "kappa_circuit": "gradients.kappa",
     "load": "io.saved_models",
     "load_dataset": "io.datasets",
+    "load_report": "reports.report",
     "load_engine": "engines.factory",
     "loss_gradient": "gradients.queries",
     "save": "io.saved_models",
@@ -53,6 +56,7 @@ __all__ = [
     "Model",
     "QadvError",
     "QuantumClassifier",
+    "Threat",
     "Usage",
     "attack",
     "audit",
@@ -64,6 +68,7 @@ __all__ = [
     "load",
     "load_dataset",
     "load_engine",
+    "load_report",
     "loss_gradient",
     "save",
     "sweep",

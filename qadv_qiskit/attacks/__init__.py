@@ -1,1 +1,1 @@
-"""Attacks: one descent loop, and a wrapper that judges its results."""
+"""Attacks: the methods that make examples, and the judging of what they make."""

@@ -1,20 +1,19 @@
-"""Judging examples. No method judges its own."""
+"""What an attack found."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qadv_qiskit.engines.base import Engine
-from qadv_qiskit.engines.exact.simulator import simulator_for
-from qadv_qiskit.engines.results import Usage
-from qadv_qiskit.models.encodings import MAX_QUBITS
-from qadv_qiskit.models.model import Model
-from qadv_qiskit.numerics.rows import Array, dots
-from qadv_qiskit.search.goal import Goal
+from qadv_qiskit.engines.usage import Usage
+from qadv_qiskit.figures.shapes import guess_image_shape
+from qadv_qiskit.numerics.rows import Array
 
-_CLOSE = 1.96  # standard errors
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,29 +21,39 @@ class AttackResult:
     """What `attack` found.
 
     Attributes:
-        examples: Shaped like X, and inside the threat.
+        examples: In the form of X, and inside the threat.
         success: Where the example is misclassified or, in a targeted attack, taken for the target.
         undecided: Where shot noise leaves that too close to call. These are not successes.
-        robust: Where the example is still clearly classified right.
-        predictions: The label that each example gets.
-        fidelity: Between the states of each example and its row.
+        robust: Where the example is still clearly classified right. That is no proof.
+        labels, predictions: The true label of each sample, and the one that its example gets.
+        margins: For each example, the score of the true class less that of the best rival.
+        margin_stds: Their standard errors from shot noise.
+        fidelity: Between the states of each example and its sample.
         usage: Of making the examples and of judging them.
         method: The one that was used.
+        engine, judge_engine: The names of the engines that made and judged the examples.
         significant: False if some gradient could not be told from noise. A high robust accuracy
             then says little.
         perturbation: The shared move of a universal attack.
     """
 
-    examples: Array
+    examples: Any
     success: Array
     undecided: Array
     robust: Array
+    labels: Array
     predictions: Array
+    margins: Array
+    margin_stds: Array
     fidelity: Array
     usage: Usage
     method: str
-    significant: bool = True
-    perturbation: Array | None = None
+    engine: str
+    judge_engine: str
+    significant: bool
+    perturbation: Array | None
+    _rows: Array = field(repr=False)
+    _points: Array = field(repr=False)
 
     @property
     def robust_accuracy(self) -> float:
@@ -52,49 +61,37 @@ class AttackResult:
         return float(self.robust.mean())
 
     def __repr__(self) -> str:
+        judge = "" if self.judge_engine == self.engine else f", judged on {self.judge_engine}"
         doubt = f", {self.undecided.sum()} undecided" if self.undecided.any() else ""
         noise = "" if self.significant else ", gradients lost in noise"
         return (
-            f"AttackResult({self.method}, {self.success.sum()} of {len(self.success)} won{doubt}, "
-            f"robust accuracy {self.robust_accuracy:.1%}{noise})"
+            f"AttackResult({self.method} on {self.engine}{judge}, {self.success.sum()} of "
+            f"{len(self.success)} won{doubt}, robust accuracy {self.robust_accuracy:.1%}{noise})"
         )
 
+    def to_frame(self) -> DataFrame:
+        """A pandas table with a row for each sample."""
+        from pandas import DataFrame
 
-def verdict(
-    model: Model, engine: Engine, rows: Array, examples: Array, goal: Goal, revert: bool
-) -> tuple[dict[str, Array], Usage]:
-    """The fields of an `AttackResult` that depend on the judge, from new measurements.
+        return DataFrame({
+            "label": self.labels,
+            "prediction": self.predictions,
+            "success": self.success,
+            "undecided": self.undecided,
+            "robust": self.robust,
+            "margin": self.margins,
+            "margin_std": self.margin_stds,
+            "fidelity": self.fidelity,
+        })  # fmt: skip
 
-    Args:
-        revert: Put back, in `examples`, a row that met the goal until the attack moved it.
-    """
-    batch, before = model.encoding.encode(examples), model.encoding.encode(rows)
-    outputs = engine.outputs(model, batch)
-    usage, right_before = outputs.usage, np.ones(len(rows), bool)
-    if not engine.noisy:
-        clean = engine.outputs(model, before)
-        usage, right_before = usage + clean.usage, model.winners(clean.values) == goal.own
-        spoiled = goal.met(model, clean) & ~goal.met(model, outputs) & revert
-        for new, old in (
-            (examples, rows),
-            (outputs.values, clean.values),
-            (batch.values, before.values),
-        ):
-            new[spoiled] = old[spoiled]
-    winners = model.winners(outputs.values)
-    (lead, error), (deficit, spread) = goal.progress(outputs), Goal(goal.own).progress(outputs)
-    undecided = np.abs(lead) < _CLOSE * error
-    if model.inputs is None:
-        fidelity = np.minimum(np.abs(dots(before.values, batch.values)) ** 2, 1)
-    elif model.num_qubits <= MAX_QUBITS:
-        fidelity = np.minimum(simulator_for(model).overlaps(rows, examples), 1)
-    else:
-        fidelity = np.full(len(rows), np.nan)
-    fields = {
-        "success": goal.met(model, outputs) & ~undecided,
-        "undecided": undecided,
-        "robust": (winners == goal.own) & right_before & (np.abs(deficit) >= _CLOSE * spread),
-        "predictions": model.classes[winners],
-        "fidelity": fidelity,
-    }
-    return fields, usage
+    def plot(self, count: int = 4, image_shape: tuple[int, ...] | None = None) -> Figure:
+        """A matplotlib figure of `count` samples beside their examples, successes first."""
+        from qadv_qiskit.figures.examples import example_chart
+
+        moved = (self._points != self._rows).any(axis=1)
+        shown = np.argsort(~(self.success & moved), kind="stable")[:count]
+        captions = [
+            f"Row {row}: {self.labels[row]}\nclassified as {self.predictions[row]}" for row in shown
+        ]
+        shape = image_shape or guess_image_shape(self._rows)
+        return example_chart(self._rows[shown], self._points[shown], captions, shape)

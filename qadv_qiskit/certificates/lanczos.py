@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from qadv_qiskit.certificates.dense import Duel
 from qadv_qiskit.certificates.secular import Nearest, nearest, spectral_bound
-from qadv_qiskit.engines.exact.simulator import simulator_for
+from qadv_qiskit.engines.exact.simulators import simulator_for
+from qadv_qiskit.models.decisions import Contest
 from qadv_qiskit.models.model import TIE, Model
 from qadv_qiskit.numerics.rows import Array, chunks, dots, norms, unit
 
@@ -43,14 +43,25 @@ def _orthogonal(vectors: Array, basis: list[Array]) -> Array:
     return vectors
 
 
-def _solve(model: Model, duel: Duel, units: Array, steps: int) -> Nearest:
-    span, scale = model.readout.span(duel.weights), model.readout.scale
+def _span(model: Model, contest: Contest, like: Array) -> tuple[float, float]:
+    """Bounds on the form's eigenvalues. Over real rows, an observable can be constant."""
+    probes = unit(np.random.default_rng(0).normal(size=(2, like.shape[1]))).astype(like.dtype)
+    images = simulator_for(model).apply(contest.weights, probes)
+    constant = float(dots(probes[0], images[0]).real)
+    # Random vectors have weight about 1/√width on each eigenvector.
+    if norms(images - constant * probes).max() * like.shape[1] ** 0.5 < TIE * model.readout.scale:
+        return constant, constant
+    return model.readout.span(contest.weights)
+
+
+def _solve(model: Model, contest: Contest, units: Array, steps: int) -> Nearest:
+    span, scale = _span(model, contest, units), model.readout.scale
     result = Nearest(np.zeros(len(units)), units.copy(), np.zeros(len(units)))
     diagonal, couplings = np.zeros((2, len(units), steps))
     basis, active, check = [units], np.arange(len(units)), 4
     random = np.random.default_rng(0)
     for size in range(1, steps + 1):
-        image = simulator_for(model).apply(duel.weights, basis[-1])
+        image = simulator_for(model).apply(contest.weights, basis[-1])
         diagonal[active, size - 1] = dots(basis[-1], image).real
         image = _orthogonal(image, basis)
         length = norms(image)
@@ -62,7 +73,11 @@ def _solve(model: Model, duel: Duel, units: Array, steps: int) -> Nearest:
             check, going = size + max(2, size // 3), np.ones(len(active), bool)
             for place, row in enumerate(active):
                 result.infidelity[row], gap, example = _assess(
-                    diagonal[row, :size], couplings[row, :size], span, TIE * scale, duel.loses_ties
+                    diagonal[row, :size],
+                    couplings[row, :size],
+                    span,
+                    TIE * scale,
+                    contest.loses_ties,
                 )
                 going[place] = gap > GAP
                 if example is not None and (gap <= GAP or size == steps):
@@ -76,12 +91,11 @@ def _solve(model: Model, duel: Duel, units: Array, steps: int) -> Nearest:
 
 def lanczos_solutions(
     model: Model, units: Array, targets: Array
-) -> Iterator[tuple[Duel, Array, Nearest]]:
+) -> Iterator[tuple[Contest, Array, Nearest]]:
     """As `dense_solutions`. Where a row has not converged its infidelity is a lower bound."""
     steps = min(_MOST_STEPS, units.shape[1], _BASIS_BYTES // units[0].nbytes)
     for own in np.unique(targets[targets >= 0]).tolist():
         members = np.flatnonzero(targets == own)
-        for rival in set(range(len(model.classes))) - {own}:
-            duel = Duel.of(model, own, rival)
+        for contest in model.decision.contests(own):
             for part in chunks(len(members), _BASIS_BYTES // (steps * units[0].nbytes)):
-                yield duel, members[part], _solve(model, duel, units[members[part]], steps)
+                yield contest, members[part], _solve(model, contest, units[members[part]], steps)

@@ -1,4 +1,4 @@
-"""Sound radii for models whose data are gate parameters.
+"""A quick, loose bound for models whose data are gate parameters.
 
 Changing a rotation's angle by Δ turns the state by at most Δ/2, and these turns add at most. How
 fast each angle can change is bounded by interval arithmetic over the whole box round the row.
@@ -6,26 +6,12 @@ fast each angle can change is bounded by interval arithmetic over the whole box 
 
 import numpy as np
 
-from qadv_qiskit.certificates.dense import Duel
-from qadv_qiskit.certificates.secular import spectral_bound
+from qadv_qiskit.certificates.nearest import beyond, nearest_for
+from qadv_qiskit.certificates.problem import Findings, Problem
 from qadv_qiskit.circuits.gates import Opaque, Rotation, light_cone
 from qadv_qiskit.models.model import Model
 from qadv_qiskit.numerics.intervals import Interval
-from qadv_qiskit.numerics.rows import Array, chunks
-
-_FARTHEST = 1e9
-
-
-def least_infidelity(model: Model, outputs: Array, targets: Array) -> Array:
-    """A lower bound on how far the final state must move for a rival to win; target −1 gives 0."""
-    result = np.where(targets < 0, 0.0, np.inf)
-    for own in np.unique(targets[targets >= 0]).tolist():
-        rows = targets == own
-        for rival in set(range(len(model.classes))) - {own}:
-            _, _, weights, loses_ties = Duel.of(model, own, rival)
-            bound = spectral_bound(outputs[rows] @ weights, model.readout.span(weights), loses_ties)
-            result[rows] = np.minimum(result[rows], bound)
-    return result
+from qadv_qiskit.numerics.rows import Array, chunks, dots, norms
 
 
 def _spread(gate: Opaque) -> float:
@@ -50,29 +36,38 @@ def _turn_rates(model: Model) -> Array:
     return rates
 
 
-def lipschitz_radius(model: Model, rows: Array, infidelity: Array, order: float) -> Array:
-    """A radius in the norm of this order, 2 or infinity, within which no row can be made wrong."""
-    rates, width = _turn_rates(model), rows.shape[1]
-    allowed = 2 * np.arcsin(np.sqrt(np.minimum(infidelity, 1)))
+def _largest_turn(problem: Problem, rates: Array) -> Array:
+    """For each row, the largest angle by which the threat can turn the final state."""
+    model, space = problem.model, problem.model.preprocessing
+    low, high = problem.threat.box(problem.rows)
+    values, half_widths = (
+        space.apply(problem.rows),
+        np.maximum(high - problem.rows, problem.rows - low),
+    )
+    if space.matrix is not None:
+        half_widths = half_widths @ np.abs(space.matrix.T)
+    box = Interval(model.variables(values - half_widths), model.variables(values + half_widths))
+    steepness = model.gates.varying.steepest(box, rates)[: values.shape[1]].T
+    total = dots(np.where(half_widths > 0, steepness, 0), half_widths)
+    if (axes := problem.threat.ball(problem.rows)) is not None:
+        total = np.fmin(total, norms(steepness) * space.norm * axes.max(axis=1))
+    return np.nan_to_num(total / 2, nan=np.inf)
 
-    def safe(part: slice, radius: Array) -> Array:
-        """The radius that the slopes over a box of this size allow."""
-        low, high = (model.variables(rows[part] + sign * radius[:, None]) for sign in (-1, 1))
+
+class LipschitzBound:
+    """Proves the rows whose final state cannot turn far enough for a rival to win."""
+
+    def applies(self, problem: Problem) -> bool:
+        if problem.model.encoding.is_state:
+            return False
+        first = problem[:1]
+        return bool(np.isfinite(first.threat.box(first.rows)).all())
+
+    def decide(self, problem: Problem) -> Findings:
+        rates, entries = _turn_rates(problem.model), len(problem.model.gates.varying.rows)
+        parts = chunks(len(problem), (1 << 17) // max(entries, problem.rows.shape[1]))
         with np.errstate(all="ignore"):
-            slopes = model.gates.varying.steepest(Interval(low, high), rates)[:width]
-            slope = np.linalg.norm(slopes, 1 if order == np.inf else 2, axis=0)
-            return np.nan_to_num(allowed[part] / slope, nan=0.0, posinf=_FARTHEST)
-
-    result = np.zeros(len(rows))
-    for part in chunks(len(rows), (1 << 17) // max(1, len(model.gates.varying.rows))):
-        # safe() falls as the box grows, so the smaller of r and safe(r) is always sound.
-        best, high = result[part], np.minimum(safe(part, result[part]), _FARTHEST)
-        trial = high
-        for _ in range(24):
-            found = safe(part, trial)
-            best[:] = np.maximum(best, np.minimum(trial, found))
-            high = np.minimum(high, np.maximum(trial, found))
-            if (high <= 1.001 * best).all():
-                break
-            trial = np.sqrt(np.maximum(best, 1e-4 * high) * high)
-    return np.where(np.isinf(infidelity), np.inf, result)
+            turns = np.concatenate([_largest_turn(problem[part], rates) for part in parts])
+        reach = np.sin(np.minimum(turns, np.pi / 2)) ** 2
+        proved = beyond(nearest_for(problem).infidelity, reach)
+        return Findings(proved, np.zeros(len(problem), bool), problem.rows)

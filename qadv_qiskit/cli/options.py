@@ -22,7 +22,7 @@ label = click.option(
 )
 
 
-def _split_names(
+def split_names(
     context: click.Context, option: click.Parameter, values: tuple[str, ...]
 ) -> list[str] | None:
     """Names between commas, from an option that may be repeated. Quotes keep a comma in a name."""
@@ -32,12 +32,12 @@ def _split_names(
 columns = click.option(
     "--columns",
     multiple=True,
-    callback=_split_names,
+    callback=split_names,
     metavar="A,B,…",
     help="A table's features, by name or number.  [default: numbers that are not ids]",
 )
 drop = click.option(
-    "--drop", multiple=True, callback=_split_names, metavar="A,B,…", help="Columns to leave out."
+    "--drop", multiple=True, callback=split_names, metavar="A,B,…", help="Columns to leave out."
 )
 data_dir = click.option("--data-dir", metavar="DIR", help="Holds mnist/ and fashion-mnist/.")
 

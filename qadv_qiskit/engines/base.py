@@ -25,13 +25,17 @@ class Engine(ABC):
 
     Attributes:
         shots: For each circuit; None where values are exact.
+        simulates: Whether it is the exact engine, where work is free and runs no circuit.
         noisy: Whether results carry shot noise or device errors.
+        faithful: Whether, with enough shots, its outputs are the exact model's.
         real: Whether work goes to a real device.
     """
 
     name: str
     shots: int | None = None
+    simulates: bool = False
     noisy: bool = False
+    faithful: bool = True
     real: bool = False
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -83,6 +87,20 @@ class Engine(ABC):
         """What a call would use; with `worst`, the most for any rows of this shape."""
         return Usage()
 
+    def counting(self) -> CountingEngine:
+        """An engine that runs nothing, and adds up the most that each call would use here."""
+        return CountingEngine(self)
+
+    def cost(self, work: Callable[[Engine], object]) -> Usage:
+        """The most that `work` would use, found by running it on an engine that only counts."""
+        counter = self.counting()
+        work(counter)
+        return counter.usage
+
+    def parts(self, rows: Array) -> list[slice]:
+        """The rows to work on together. Circuits all go at once, in few jobs."""
+        return [slice(0, len(rows))]
+
     def operation(self, price: Callable[[], Usage]) -> AbstractContextManager[object]:
         """A context for work of many steps, refused as a whole if it would pass the cap."""
         return nullcontext()
@@ -90,3 +108,48 @@ class Engine(ABC):
     def generator(self, seed: Any) -> np.random.Generator:
         """The source of random choices for work on this engine."""
         return np.random.default_rng(seed)
+
+
+class CountingEngine(Engine):
+    """Stands in for an engine while an algorithm is priced.
+
+    Its outputs are zeros, on the boundary between the classes, so no algorithm stops early.
+
+    Attributes:
+        usage: The most that the calls so far would have used.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self.usage = engine, Usage()
+        self.name, self.shots, self.simulates = engine.name, engine.shots, engine.simulates
+        self.noisy, self.faithful = engine.noisy, engine.faithful
+
+    def _count(
+        self, model: Model, batch: Batch, work: Work, features: Array | None = None
+    ) -> Array:
+        self.usage += self._engine.price(model, batch, work, features, worst=True)
+        return np.zeros((len(batch), len(model.readout)))
+
+    def pays_by_feature(self, model: Model) -> bool:
+        return self._engine.pays_by_feature(model)
+
+    def outputs(self, model: Model, batch: Batch) -> Outputs:
+        return Outputs(self._count(model, batch, "outputs"))
+
+    def input_gradient(
+        self,
+        model: Model,
+        batch: Batch,
+        loss: Loss | None = None,
+        targets: Array | None = None,
+        features: Array | None = None,
+    ) -> Gradient:
+        outputs = self._count(model, batch, "jacobian" if loss is None else "loss", features)
+        values = model.preprocessing.pull_back(np.zeros_like(batch.values))
+        if loss is None:
+            values = values[:, None].repeat(outputs.shape[1], axis=1)
+        return Gradient.exact(values, outputs)
+
+    def weight_jacobian(self, model: Model, batch: Batch) -> tuple[Array, Array]:
+        outputs = self._count(model, batch, "weights")
+        return outputs, np.zeros((*outputs.shape, len(model.weights)))

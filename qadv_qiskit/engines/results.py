@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from qadv_qiskit.engines.usage import Usage
 
 if TYPE_CHECKING:
@@ -52,3 +54,10 @@ class Gradient:
     quality: Array
     loading_fidelity: Array
     outputs: Outputs | None = field(default=None, repr=False)
+
+    @classmethod
+    def exact(cls, values: Array, outputs: Array, usage: Usage = Usage()) -> Gradient:
+        """A gradient that has no error."""
+        ones = np.ones(len(values))
+        stds = np.broadcast_to(0.0, values.shape)
+        return cls(values, stds, usage, ones > 0, ones, ones, Outputs(outputs))

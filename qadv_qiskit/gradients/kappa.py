@@ -8,15 +8,18 @@ from qiskit.circuit import QuantumCircuit, QuantumRegister
 from qadv_qiskit.circuits.gates import unitary_part
 from qadv_qiskit.circuits.state_preparation import RealStatePreparation
 from qadv_qiskit.errors import InputError, check_count
+from qadv_qiskit.interop.readers import as_model
 from qadv_qiskit.models.encodings import AmplitudeEncoding
-from qadv_qiskit.models.model import Model, as_model
+from qadv_qiskit.models.model import Model
 from qadv_qiskit.numerics.rows import refuse_complex
 
 
 def _signed_term(model: Model, observable: int, term: str | None) -> tuple[str, float]:
     if check_count("observable", observable, 0) >= len(model.readout):
         raise InputError(f"The model has {len(model.readout)} observable(s), got {observable}.")
-    pairs = zip(model.readout.terms, model.readout.coefficients[observable], strict=True)
+    pairs = zip(
+        model.readout.paulis.terms, model.readout.paulis.coefficients[observable], strict=True
+    )
     terms = {label: coefficient for label, coefficient in pairs if coefficient}
     if term is None and len(terms) == 1:
         [term] = terms
@@ -34,10 +37,22 @@ def kappa_circuit(
     observable, with the sign of its coefficient but not its size.
 
     Args:
+        model: An amplitude-encoded model.
         x: One row, as the model takes it.
         i: The amplitude, counted from 0 in Qiskit's bit order.
         observable: Which of the model's observables.
         term: Which of its Pauli labels, if it has several.
+
+    Returns:
+        The circuit, with no measurements.
+
+    Raises:
+        InputError: If the model is not amplitude-encoded, or `x`, `i` or `term` does not fit it.
+
+    Example:
+        >>> import qadv_qiskit as qa
+        >>> qa.kappa_circuit(qa.Model(QuantumCircuit(2), "IZ"), [1, 2, 3, 4], 0).num_qubits
+        3
     """
     model = as_model(model)
     if not isinstance(model.encoding, AmplitudeEncoding):

@@ -10,9 +10,9 @@ from scipy.special import softmax
 from qadv_qiskit.engines.base import EngineLike
 from qadv_qiskit.engines.factory import as_engine
 from qadv_qiskit.errors import InputError, QadvError
+from qadv_qiskit.interop.readers import as_model
 from qadv_qiskit.models.encodings import Batch
-from qadv_qiskit.models.losses import CrossEntropy, scores
-from qadv_qiskit.models.model import as_model
+from qadv_qiskit.models.losses import CrossEntropy
 from qadv_qiskit.numerics.rows import Array, as_rows
 
 try:
@@ -45,7 +45,7 @@ class ArtClassifier(ClassGradientsMixin, ClassifierMixin, LossGradientsMixin, Ba
         core = as_model(model)
         super().__init__(model=core, clip_values=clip_values, preprocessing=None)
         self._engine, self._width = as_engine(engine), num_features or core.num_features
-        self._loss = CrossEntropy(1 / core.readout.scale)
+        self._loss = CrossEntropy(core.decision, 1 / core.readout.scale)
         self.nb_classes = len(core.classes)
 
     @property
@@ -63,7 +63,9 @@ class ArtClassifier(ClassGradientsMixin, ClassifierMixin, LossGradientsMixin, Ba
 
     def predict(self, x: Array, **kwargs: Any) -> Array:
         batch, valid = self._encode(x)
-        logits = self._loss.scale * scores(self._engine.outputs(self.model, batch).values)
+        logits = self._loss.scale * self.model.decision.scores(
+            self._engine.outputs(self.model, batch).values
+        )
         return softmax(logits * valid[:, None], axis=1)
 
     def fit(self, x: Array, y: Array, **kwargs: Any) -> None:
@@ -80,7 +82,9 @@ class ArtClassifier(ClassGradientsMixin, ClassifierMixin, LossGradientsMixin, Ba
     def class_gradient(self, x: Array, label: Any = None, **kwargs: Any) -> Array:
         batch, valid = self._encode(x)
         slopes = self._engine.input_gradient(self.model, batch).values * valid[:, None, None]
-        slopes = self._loss.scale * scores(slopes.mT.reshape(-1, slopes.shape[1]))
+        slopes = self._loss.scale * self.model.decision.scores(
+            slopes.mT.reshape(-1, slopes.shape[1])
+        )
         slopes = slopes.reshape(len(x), -1, self.nb_classes).mT
         chances = self.predict(x)[..., None]
         slopes = chances * (slopes - (chances * slopes).sum(axis=1, keepdims=True))

@@ -9,7 +9,8 @@ from qiskit_machine_learning.neural_networks import NeuralNetwork
 from qadv_qiskit.engines.base import EngineLike
 from qadv_qiskit.engines.factory import as_engine
 from qadv_qiskit.errors import InputError, check_count
-from qadv_qiskit.models.model import Model, as_model
+from qadv_qiskit.interop.readers import as_model
+from qadv_qiskit.models.model import Model
 from qadv_qiskit.numerics.rows import Array
 
 
@@ -40,24 +41,20 @@ class ModelNetwork(NeuralNetwork):
             input_gradients=input_gradients,
         )
 
-    def _at(self, weights: Array | None) -> Model:
-        return self.model if weights is None else self.model.with_weights(weights)
-
-    def model_arguments(self, weights: Array | None) -> dict[str, Any]:
-        """The arguments of the `Model` that this network is at these weights."""
-        model = self._at(weights)
-        names = ("circuit", "observables", "weights", "inputs", "reducer")
-        return {name: getattr(model, name) for name in names}
+    def model_at(self, weights: Array | None) -> Model:
+        """The `Model` that this network is at these weights."""
+        model = self.model.with_features(self.num_inputs, self.model.features.names)
+        return model if weights is None else model.with_weights(weights)
 
     def _forward(self, input_data: Array | None, weights: Array | None) -> Array:
         if input_data is None:
             raise InputError("This network needs input data.")
-        return self._at(weights).expectations(input_data, self.engine)
+        return self.model_at(weights).expectations(input_data, self.engine)
 
     def _backward(
         self, input_data: Array | None, weights: Array | None
     ) -> tuple[Array | None, Array | None]:
-        model = self._at(weights)
+        model = self.model_at(weights)
         batch = model.encode(input_data)
         by_input = self.engine.input_gradient(model, batch).values if self.input_gradients else None
         return by_input, self.engine.weight_jacobian(model, batch)[1] if self.num_weights else None

@@ -1,15 +1,19 @@
-"""How rows become states. An encoding owns the chain rule back to the features."""
+"""The second link of a model: how preprocessed values become a state."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from qadv_qiskit.errors import InputError, SizeError
-from qadv_qiskit.numerics.parallel import product
-from qadv_qiskit.numerics.rows import Array, as_rows, dots, norms, refuse_complex, refuse_rows
+from qadv_qiskit.models.features import Features
+from qadv_qiskit.numerics.rows import Array, dots, norms, refuse_complex, refuse_rows
+
+if TYPE_CHECKING:
+    from qadv_qiskit.models.model import Model
 
 MAX_QUBITS = 20
 
@@ -25,10 +29,10 @@ def check_qubits(num_qubits: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Checked rows, ready for an engine.
+    """Checked and preprocessed rows, ready for an engine.
 
     Attributes:
-        values: Unit vectors of amplitudes, not padded; or the features of an angle encoding.
+        values: Unit vectors of amplitudes, not padded; or the values of the circuit's inputs.
         norms: What each row was divided by. A gradient by `values` is divided by it too.
     """
 
@@ -42,77 +46,107 @@ class Batch:
         return Batch(self.values[index], self.norms[index])
 
 
-class AngleEncoding:
-    """Each feature is the value of one of the circuit's Parameters."""
-
-    def __init__(self, width: int) -> None:
-        self.width = width
-
-    def reduce(self, rows: Array) -> Array:
-        """The rows themselves: nothing is reduced."""
-        return rows
-
-    lift = reduce
-
-    def encode(self, rows: Array) -> Batch:
-        """Check the rows."""
-        refuse_complex(rows, "a model whose data are gate parameters")
-        if rows.shape[1] != self.width:
-            raise InputError(f"X has {rows.shape[1]} features, but the model takes {self.width}.")
-        return Batch(rows, np.ones(len(rows)))
-
-
-class AmplitudeEncoding:
-    """A row, reduced by orthonormal components or padded with zeros, is the state.
+class Encoding(ABC):
+    """How values become a state.
 
     Attributes:
-        reducer: The components, (amplitudes, features), or None.
+        is_state: Whether the values are the input state itself. The outputs are then quadratic
+            in them. Otherwise they are gate parameters, with which the outputs oscillate.
     """
 
-    def __init__(self, num_qubits: int, reducer: Any = None) -> None:
-        check_qubits(num_qubits)
-        self.size: int = 1 << num_qubits
-        self.reducer: Array | None = None
-        if reducer is not None:
-            self.reducer = as_rows(reducer).copy()
-            self.reducer.flags.writeable = False
-            refuse_complex(self.reducer, "the reducer")
-            count = len(self.reducer)
-            if count > self.size:
-                raise InputError(f"The reducer has {count} rows for {self.size} amplitudes.")
-            if np.abs(self.reducer @ self.reducer.T - np.eye(count)).max() > 1e-9:
-                raise InputError("The rows of the reducer must be orthonormal.")
+    is_state: ClassVar[bool]
 
-    def reduce(self, rows: Array) -> Array:
-        """Features as amplitudes, not normalised."""
-        return rows if self.reducer is None else product(rows, self.reducer.T)
+    @abstractmethod
+    def features(self, width: int | None) -> Features:
+        """What a row must hold, given its width if that is known. Refuses a width that is wrong."""
 
-    def lift(self, vectors: Array) -> Array:
-        """A change of amplitudes as the shortest change of features that makes it."""
-        if self.reducer is None:
-            return vectors
-        flat = product(vectors.reshape(-1, vectors.shape[-1]), self.reducer)
-        return flat.reshape(*vectors.shape[:-1], -1)
+    @abstractmethod
+    def describe(self, width: int) -> str:
+        """The encoding of that many values, in words."""
 
-    def encode(self, rows: Array) -> Batch:
-        """Check, reduce and normalise the rows."""
-        width = rows.shape[1]
-        if self.reducer is not None and width != self.reducer.shape[1]:
-            raise InputError(
-                f"X has {width} features, but the model takes {self.reducer.shape[1]}."
-            )
-        if self.reducer is None and width > self.size:
-            raise InputError(
-                f"X has {width} features, but the model has only {self.size} amplitudes. "
-                "Use more qubits, or QuantumClassifier, which reduces long rows."
-            )
-        vectors = self.reduce(rows)
-        length = norms(vectors)
+    @abstractmethod
+    def encode(self, model: Model, values: Array) -> Batch:
+        """Values as an engine takes them. Refuses those that make no state."""
+
+    @abstractmethod
+    def undefined(self, model: Model, rows: Array) -> Array:
+        """Which of some raw rows make no state."""
+
+    @abstractmethod
+    def pull_back(self, values: Array, derivatives: Array) -> Array:
+        """What a simulator gives for the `values` of a batch, as the gradient at unit norm."""
+
+
+@dataclass(frozen=True)
+class AngleEncoding(Encoding):
+    """Each value is that of one of the circuit's `width` input Parameters."""
+
+    width: int
+    is_state = False
+
+    def features(self, width: int | None) -> Features:
+        if width not in (None, self.width):
+            raise InputError(f"The circuit has {self.width} inputs, but is given {width} values.")
+        return Features(self.width)
+
+    def describe(self, width: int) -> str:
+        return f"{width} inputs as gate angles"
+
+    def encode(self, model: Model, values: Array) -> Batch:
+        refuse_complex(values, "a model whose data are gate parameters")
+        if model.gates.varying.partial:
+            refuse_rows(self._no_angle(model, values), "makes a gate angle NaN or infinite")
+        return Batch(values, np.ones(len(values)))
+
+    @staticmethod
+    def _no_angle(model: Model, values: Array) -> Array:
+        return np.logical_not(np.isfinite(model.varying_angles(values)[0]).all(axis=0))
+
+    def undefined(self, model: Model, rows: Array) -> Array:
+        if not model.gates.varying.partial:
+            return np.zeros(len(rows), bool)
+        return self._no_angle(model, model.preprocessing.apply(rows))
+
+    def pull_back(self, values: Array, derivatives: Array) -> Array:
+        return derivatives
+
+
+@dataclass(frozen=True)
+class AmplitudeEncoding(Encoding):
+    """The values, normalised and padded with zeros to `size`, are the state's amplitudes."""
+
+    size: int
+    is_state = True
+
+    def features(self, width: int | None) -> Features:
+        if width is None:
+            return Features(self.size, padded=True)
+        if width > self.size:
+            raise InputError(f"The model is given {width} values for {self.size} amplitudes.")
+        return Features(width)
+
+    def describe(self, width: int) -> str:
+        if width >= self.size:
+            return "amplitude encoding"
+        return f"amplitude encoding of {width} features, padded with zeros to {self.size}"
+
+    def encode(self, model: Model, values: Array) -> Batch:
+        length = norms(values)
         if not 0 < length.min() <= length.max() < np.inf:
-            after = "" if self.reducer is None else " (once reduced)"
+            after = "" if model.preprocessing.matrix is None else " (once reduced)"
             refuse_rows(length == 0, f"is all zeros{after}, so it is no quantum state")
             refuse_rows(~np.isfinite(length), "is too large to normalise")
-        return Batch(vectors / length[:, None], length)
+        return Batch(values / length[:, None], length)
+
+    def undefined(self, model: Model, rows: Array) -> Array:
+        return model.preprocessing.vanishes(rows)
+
+    def pull_back(self, values: Array, derivatives: Array) -> Array:
+        """2(h − (u·h)u), the gradient of uᵀAu at a unit vector u, from h = Au."""
+        along = dots(values, derivatives).real[..., None] * values
+        gradient = np.subtract(derivatives, along, out=along)
+        gradient *= 2
+        return gradient
 
     def pad(self, units: Array) -> Array:
         """Amplitudes at the full length of the register."""
@@ -120,27 +154,21 @@ class AmplitudeEncoding:
         padded[..., : units.shape[-1]] = units
         return padded
 
-    def pull_back(self, units: Array, images: Array) -> Array:
-        """2(h − (u·h)u) in feature space: the gradient of uᵀAu at a unit row, from h = Au.
+    def vectors(self, values: Array) -> Array:
+        """The vectors v whose projectors add up to each state: (samples, vectors, amplitudes)."""
+        return values[:, None]
 
-        `units` broadcasts against `images`.
-        """
-        tangent = dots(units, images).real[..., None] * units
-        tangent = np.subtract(images, tangent, out=tangent)
-        tangent *= 2
-        return self.lift(tangent)
 
-    def pull_back_variance(self, units: Array, variances: Array) -> Array:
-        """The variance of `pull_back` where the entries of h have independent errors."""
-        own, mixed, lifted = variances, self.lift(variances * units), self.lift(units)
-        if self.reducer is not None:
-            own = variances @ self.reducer**2
-        return 4 * (own - 2 * lifted * mixed + lifted**2 * dots(variances, units**2)[..., None])
+@dataclass(frozen=True)
+class PurifiedEncoding(AmplitudeEncoding):
+    """A row is a purification of a mixed state: several vectors of `size` amplitudes, end to end.
 
-    def tangents(self, units: Array, features: Array) -> Array:
-        """How the unit vector moves with each of `features`: (samples, features, amplitudes)."""
-        if self.reducer is None:
-            moves = (features[..., None] == np.arange(units.shape[1])).astype(float)
-        else:
-            moves = self.reducer.T[features]
-        return moves - dots(units[:, None], moves)[..., None] * units[:, None]
+    By Uhlmann's theorem, the states within some fidelity of a mixed state are those of the
+    purifications within that fidelity. So attacks and certificates treat these as any other rows.
+    """
+
+    def describe(self, width: int) -> str:
+        return "mixed input states"
+
+    def vectors(self, values: Array) -> Array:
+        return values.reshape(len(values), -1, self.size)

@@ -1,90 +1,91 @@
-"""A trained quantum classifier: a circuit, its weights, its observables and its labels."""
+"""A trained quantum classifier, as a chain of small parts.
+
+raw rows → preprocessing → encoding → circuit → readout → decision
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from qiskit.circuit import Parameter, ParameterVector, QuantumCircuit
+from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
 from qadv_qiskit.circuits.gates import GateList
-from qadv_qiskit.errors import InputError, InputTypeError
-from qadv_qiskit.models import networks
-from qadv_qiskit.models.encodings import AmplitudeEncoding, AngleEncoding, Batch
+from qadv_qiskit.errors import InputError, InputTypeError, check_count
+from qadv_qiskit.models.decisions import Decision, usual_decision
+from qadv_qiskit.models.encodings import AmplitudeEncoding, AngleEncoding, Batch, Encoding
+from qadv_qiskit.models.features import Features
 from qadv_qiskit.models.labels import check_classes, label_positions
-from qadv_qiskit.models.observables import Observables
-from qadv_qiskit.numerics.rows import Array, as_rows, refuse_rows
+from qadv_qiskit.models.layout import Layout
+from qadv_qiskit.models.parameters import (
+    input_parameters,
+    weight_values,
+    without_raw_feature_vector,
+)
+from qadv_qiskit.models.preprocessing import IDENTITY, Affine, Preprocessing
+from qadv_qiskit.models.readouts import Readout, as_readout
+from qadv_qiskit.models.samples import read_samples
+from qadv_qiskit.models.transformers import fitted_names, fold
+from qadv_qiskit.numerics.rows import Array, ReadOnlyArrays
 
 if TYPE_CHECKING:
     from qadv_qiskit.engines.base import EngineLike
 
 # Scores closer than this, relative to the observables' size, are tied.
 TIE = 1e-13
+_COMPUTED_FROM = frozenset({"encoding", "gates", "weights", "readout"})
 
 
-def _weight_values(weights: Any, parameters: Sequence[Parameter]) -> Array:
-    if isinstance(weights, Mapping):
-        named: dict[str, Any] = {}
-        for key, value in weights.items():
-            if isinstance(key, ParameterVector):
-                named.update(zip((p.name for p in key), value, strict=True))
-            else:
-                named[str(getattr(key, "name", key))] = value
-        names = [parameter.name for parameter in parameters]
-        if missing := [name for name in names if name not in named]:
-            raise InputError(f"weights has no value for {', '.join(missing[:5])}.")
-        if extra := sorted(map(str, set(named) - set(names))):
-            raise InputError(f"weights names {', '.join(extra[:5])}, not a weight of the circuit.")
-        weights = [named[name] for name in names]
-    values = np.array([] if weights is None else weights).ravel()
-    if len(values) != len(parameters):
-        raise InputError(
-            f"The circuit has {len(parameters)} weight Parameter(s), but got {len(values)} "
-            "weights. Parameters that carry data go in inputs=."
-        )
-    if values.dtype.kind not in "fiu" or not np.isfinite(values).all():
-        raise InputError("weights must be finite real numbers.")
-    values = values.astype(float)
-    values.flags.writeable = False
-    return values
+class Computation:
+    """Stands for what a model computes from encoded values. Engines key their caches on it."""
 
 
-def _check_inputs(circuit: QuantumCircuit, inputs: Any) -> tuple[Parameter, ...]:
-    known = {parameter.name: parameter for parameter in circuit.parameters}
-    listed = [inputs] if isinstance(inputs, Parameter | str) else list(inputs)
-    for item in listed:
-        if (item not in known) if isinstance(item, str) else (known.get(item.name) != item):
-            raise InputError(f"inputs holds {item}, which is not a Parameter of the circuit.")
-    result = tuple(known[item] if isinstance(item, str) else item for item in listed)
-    if not result or len(set(result)) < len(result):
-        raise InputError("inputs must list at least one Parameter, and each only once.")
-    return result
-
-
-class Model:
+class Model(ReadOnlyArrays):
     """An immutable trained model, with outputs ⟨ψ(x)|M|ψ(x)⟩ for each observable M.
 
     Args:
-        circuit: Any unitary circuit. Barriers and final measurements are ignored.
-        observables: One or several Pauli sums or labels. With one, a positive output means
-            `classes[0]`; with several, the largest wins. A bias is an identity term.
+        circuit: Barriers and final measurements are ignored. A transpiled circuit is read as the
+            logical circuit that it came from, on its active qubits.
+        observables: One or several Pauli sums, labels or Hermitian matrices. With one, a positive
+            output means `classes[0]`; with several, the largest wins. A bias is an identity term.
         weights: The values of the Parameters that are not inputs, in the order of
             `circuit.parameters`, or as a mapping.
         inputs: The Parameters that carry data, in column order. With None, rows are
             amplitude-encoded before the circuit.
         classes: The labels. By default 0, 1, …
+        preprocess: A fitted affine transformer, or a Pipeline of them. The model then takes the
+            rows that it takes, and budgets, gradients and examples are in their units.
         reducer: Orthonormal rows that map long feature vectors to amplitudes.
+        num_features: The width of a row. Without it, amplitude encoding pads any shorter row.
+        feature_names: The columns that a DataFrame must have, in order.
+        decision: Another rule from outputs to a class, such as `Votes`.
+
+    Raises:
+        InputError: If the circuit holds a reset or a mid-circuit measurement, a step of
+            `preprocess` is not affine, or the parts do not fit each other.
+
+    Example:
+        >>> from qiskit.circuit import Parameter, QuantumCircuit
+        >>> x, circuit = Parameter("x"), QuantumCircuit(1)
+        >>> _ = circuit.ry(x, 0)
+        >>> Model(circuit, "Z", inputs=[x], classes=["up", "down"]).predict([[0.1], [3]]).tolist()
+        ['up', 'down']
     """
 
+    features: Features
+    preprocessing: Preprocessing
+    encoding: Encoding
     gates: GateList
-    readout: Observables
-    encoding: AmplitudeEncoding | AngleEncoding
+    readout: Readout
+    decision: Decision
+    classes: Array
     inputs: tuple[Parameter, ...] | None
     weight_parameters: tuple[Parameter, ...]
     weights: Array
-    classes: Array
+    layout: Layout | None
+    computation: Computation
     _circuit: QuantumCircuit
 
     def __init__(
@@ -95,52 +96,87 @@ class Model:
         weights: Any = None,
         inputs: Any = None,
         classes: Any = None,
+        preprocess: Any = None,
         reducer: Any = None,
+        num_features: int | None = None,
+        feature_names: Any = None,
+        decision: Decision | None = None,
     ) -> None:
         if not isinstance(circuit, QuantumCircuit):
             raise InputTypeError(f"circuit must be a QuantumCircuit, got {type(circuit).__name__}.")
         if circuit.num_qubits == 0:
             raise InputError("The circuit has no qubits.")
-        data = None if inputs is None else _check_inputs(circuit, inputs)
-        circuit, data = networks.without_raw_feature_vector(circuit, data)
+        if (layout := Layout.of(circuit)) is not None:
+            circuit = layout.active_circuit(circuit)
+            observables = layout.active_observables(observables)
+        circuit, data = without_raw_feature_vector(circuit, input_parameters(circuit, inputs))
         if data is not None and reducer is not None:
             raise InputError("A reducer goes with amplitude encoding, not with inputs=.")
         taken = set(data or ())
-        free = tuple(p for p in circuit.parameters if p not in taken)
-        readout = Observables(observables, circuit.num_qubits)
+        free = tuple(parameter for parameter in circuit.parameters if parameter not in taken)
+        readout = as_readout(observables, circuit.num_qubits)
+        decision = decision or usual_decision(len(readout))
+        if decision.num_outputs != len(readout):
+            raise InputError(
+                f"{decision} reads {decision.num_outputs} outputs, not {len(readout)}."
+            )
+        encoding = AngleEncoding(len(data)) if data else AmplitudeEncoding(1 << circuit.num_qubits)
+        features = encoding.features(None)
+        if layout is not None and features.padded:  # ancillas take no data
+            features = replace(features, width=1 << len(layout.final))
         vars(self).update(
-            encoding=AngleEncoding(len(data))
-            if data
-            else AmplitudeEncoding(circuit.num_qubits, reducer),
-            weights=_weight_values(weights, free),
-            classes=check_classes(classes, max(2, len(readout))),
+            features=features,
+            preprocessing=IDENTITY,
+            encoding=encoding,
+            weights=weight_values(weights, free),
             gates=GateList(circuit, data or (), free),
             readout=readout,
+            decision=decision,
+            classes=check_classes(classes, decision.num_classes),
             inputs=data,
             weight_parameters=free,
+            layout=layout,
+            computation=Computation(),
             _circuit=circuit.copy(),
         )
+        whole = self if reducer is None else self.behind(Affine.from_reducer(reducer))
+        vars(self).update(vars(whole.behind(preprocess).with_features(num_features, feature_names)))
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A Model is immutable. Use with_weights(), or build another.")
 
     def __repr__(self) -> str:
-        kind = "amplitude encoding" if self.inputs is None else f"{len(self.inputs)} inputs"
         return (
-            f"Model({self.num_qubits} qubits, {kind}, {len(self.weights)} weights, "
-            f"classes {self.classes.tolist()})"
+            f"Model({self.num_qubits} qubits, {self.describe_input()}, "
+            f"{len(self.weights)} weights, classes {self.classes.tolist()})"
         )
+
+    def describe_input(self, width: int | None = None) -> str:
+        """How rows of this width, by default the model's own, become a state."""
+        if (matrix := self.preprocessing.matrix) is None:
+            return self.encoding.describe(width or self.features.width)
+        return f"{matrix.shape[1]} features preprocessed for {self.encoding.describe(len(matrix))}"
 
     @classmethod
     def from_qnn(cls, qnn: Any, weights: Any, *, classes: Any = None) -> Model:
         """The model whose outputs are those of an `EstimatorQNN` or a `SamplerQNN`."""
-        return cls(**networks.read_network(qnn, weights), classes=classes)
+        from qadv_qiskit.interop.machine_learning import read_network
+
+        return read_network(qnn, weights, classes)
+
+    @classmethod
+    def from_pennylane(cls, qnode: Any, weights: Any, **options: Any) -> Model:
+        """The model whose outputs are those of `qnode(x, weights)` on one row."""
+        from qadv_qiskit.interop.pennylane import read_qnode
+
+        return read_qnode(qnode, weights, **options)
 
     @classmethod
     def from_classifier(cls, classifier: Any) -> Model:
-        """The model that predicts as a fitted `VQC` or `NeuralNetworkClassifier` does."""
-        labels = networks.read_labels(classifier)
-        return cls.from_qnn(classifier.neural_network, classifier.weights, classes=labels)
+        """The model that predicts as a fitted `VQC`, `QSVC`, `Pipeline` or the like does."""
+        from qadv_qiskit.interop.readers import as_model
+
+        return as_model(classifier)
 
     @property
     def circuit(self) -> QuantumCircuit:
@@ -156,7 +192,7 @@ class Model:
     @property
     def observables(self) -> tuple[SparsePauliOp, ...]:
         """The observables, one an output."""
-        return self.readout.operators()
+        return self.readout.paulis.operators()
 
     @property
     def num_qubits(self) -> int:
@@ -165,45 +201,68 @@ class Model:
 
     @property
     def num_features(self) -> int:
-        """The width of a row. An amplitude-encoded model with no reducer also takes fewer."""
-        if self.inputs is not None:
-            return len(self.inputs)
-        return 1 << self.num_qubits if self.reducer is None else self.reducer.shape[1]
+        """The width of a row."""
+        return self.features.width
 
     @property
     def reducer(self) -> Array | None:
-        """The components that map features to amplitudes, if there are any."""
-        return getattr(self.encoding, "reducer", None)
+        """The matrix of the preprocessing, (values, features), if there is any."""
+        return self.preprocessing.matrix
 
-    @property
-    def frozen(self) -> Model:
-        """The same model with its weights written into the circuit."""
-        return Model(
-            self.bound_circuit,
-            self.observables,
-            inputs=self.inputs,
-            classes=self.classes,
-            reducer=self.reducer,
-        )
-
-    def _replace(self, **changes: Any) -> Model:
-        result = object.__new__(Model)
-        vars(result).update(vars(self), **changes)
+    def replace(self, **parts: Any) -> Self:
+        """The same model with other parts, which are not checked against each other."""
+        result = object.__new__(type(self))
+        vars(result).update(vars(self), **parts)
+        if not _COMPUTED_FROM.isdisjoint(parts):
+            vars(result)["computation"] = Computation()
         return result
 
-    def __copy__(self) -> Model:
-        return self._replace()
+    def __copy__(self) -> Self:
+        return self.replace()
 
-    def with_weights(self, weights: Any, bias: Array | None = None) -> Model:
+    def with_weights(self, weights: Any, bias: Array | None = None) -> Self:
         """The same model with other weights and, if given, other identity terms."""
         readout = self.readout if bias is None else self.readout.with_bias(bias)
-        values = _weight_values(weights, self.weight_parameters)
-        return self._replace(weights=values, readout=readout)
+        return self.replace(weights=weight_values(weights, self.weight_parameters), readout=readout)
+
+    def with_features(self, width: int | None, names: Any = None) -> Self:
+        """The same model, taking only rows of this width and columns of these names."""
+        if width is None and names is None:
+            return self
+        width = len(names) if width is None else check_count("num_features", width)
+        self.features.check_width(width)
+        return self.replace(features=Features(width, None if names is None else tuple(names)))
+
+    def behind(self, preprocess: Any) -> Self:
+        """The model that first applies a fitted affine transformer, and then does as this one."""
+        first = fold(preprocess)
+        if not isinstance(first, Affine):
+            return self
+        count, width = first.matrix.shape
+        if not self.features.takes(count):
+            raise InputError(
+                f"The preprocessing gives {count} values, but the model takes "
+                f"{self.features.width}."
+            )
+        whole = self.replace(
+            preprocessing=self.preprocessing.after(first), features=Features(width)
+        )
+        return whole.with_features(width, fitted_names(preprocess))
 
     @property
-    def unreduced(self) -> Model:
-        """The same amplitude-encoded model, taking amplitudes in place of features."""
-        return self._replace(encoding=AmplitudeEncoding(self.num_qubits))
+    def unprocessed(self) -> Self:
+        """The same model, taking rows that are preprocessed already."""
+        if (matrix := self.preprocessing.matrix) is None:
+            return self
+        return self.replace(preprocessing=IDENTITY, features=self.encoding.features(len(matrix)))
+
+    @property
+    def frozen(self) -> Self:
+        """The same model with its weights written into the circuit."""
+        circuit = self.bound_circuit
+        gates = GateList(circuit, self.inputs or (), ())
+        no_weights = weight_values(None, ())
+        return self.replace(_circuit=circuit, gates=gates, weights=no_weights, weight_parameters=())
 
     def variables(self, values: Array) -> Array:
         """The inputs and then the weights, a column a sample: what `gates.varying` takes."""
@@ -221,19 +280,16 @@ class Model:
         return angles, entries
 
     def undefined(self, rows: Array) -> Array:
-        """Which of some finite rows of the right width make no state."""
-        if self.inputs is None:
-            return np.logical_not(rows.any(axis=1))
-        if not self.gates.varying.partial:
-            return np.zeros(len(rows), bool)
-        return np.logical_not(np.isfinite(self.varying_angles(rows)[0]).all(axis=0))
+        """Which of some checked rows make no state."""
+        return self.encoding.undefined(self, rows)
+
+    def batch(self, rows: Array) -> Batch:
+        """Checked rows, preprocessed and ready for an engine."""
+        return self.encoding.encode(self, self.preprocessing.apply(rows))
 
     def encode(self, X: Any) -> Batch:
-        """Rows, checked and ready for an engine."""
-        batch = self.encoding.encode(as_rows(X))
-        if self.inputs is not None:
-            refuse_rows(self.undefined(batch.values), "makes a gate angle NaN or infinite")
-        return batch
+        """Rows as a user gives them, checked and ready for an engine."""
+        return self.batch(self.features.check(X))
 
     def targets(self, y: Any, count: int) -> Array:
         """The position in `classes` of each of `count` labels."""
@@ -241,40 +297,16 @@ class Model:
 
     def winners(self, outputs: Array) -> Array:
         """The position in `classes` that each row of outputs picks."""
-        tie = TIE * self.readout.scale
-        if outputs.shape[1] == 1:
-            return (outputs[:, 0] <= tie).astype(int)
-        return (outputs >= outputs.max(axis=1, keepdims=True) - tie).argmax(axis=1)
+        return self.decision.winners(outputs, TIE * self.readout.scale)
 
     def expectations(self, X: Any, engine: EngineLike = None) -> Array:
-        """The outputs, (samples, observables)."""
+        """The outputs for rows or states, (samples, observables)."""
         from qadv_qiskit.engines.factory import as_engine
 
-        batch = self.encode(X)
-        return as_engine(engine).outputs(self, batch).values
+        samples = read_samples(self, X)
+        batch = samples.model.batch(samples.rows)
+        return as_engine(engine).outputs(samples.model, batch).values
 
     def predict(self, X: Any, engine: EngineLike = None) -> Array:
-        """The label of each row."""
+        """The label of each row or state."""
         return self.classes[self.winners(self.expectations(X, engine))]
-
-
-def as_model(model: Any, X: Any = None) -> Model:
-    """The `Model` in a model, a fitted `QuantumClassifier`, or a fitted Qiskit classifier.
-
-    If the classifier was fitted on named columns and `X` has names too, they must agree.
-    """
-    fitted, given = getattr(model, "feature_names_in_", None), getattr(X, "columns", None)
-    if fitted is not None and given is not None and list(fitted) != list(given):
-        raise InputError("The columns of X must be those seen in fit, in the same order.")
-    if isinstance(model, Model):
-        return model
-    if hasattr(model, "model_"):
-        return model.model_
-    if hasattr(model, "neural_network"):
-        return Model.from_classifier(model)
-    if hasattr(model, "fit") and hasattr(model, "ansatz"):
-        raise InputError(f"This {type(model).__name__} is not fitted yet. Call fit first.")
-    raise InputTypeError(
-        "Expected a Model, a fitted QuantumClassifier, VQC or NeuralNetworkClassifier, got "
-        f"{type(model).__name__}. For a neural network use Model.from_qnn(qnn, weights)."
-    )

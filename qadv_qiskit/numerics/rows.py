@@ -10,12 +10,34 @@ from qadv_qiskit.errors import InputError, InputTypeError
 Array = NDArray[Any]
 
 
+def detached(value: Any) -> Any:
+    """A PyTorch tensor as an array, even if it needs gradients. Anything else as it is."""
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+
+
+def read_only(values: Any, dtype: Any = None) -> Array:
+    """A copy that cannot be written to."""
+    array = np.array(values, dtype)
+    array.flags.writeable = False
+    return array
+
+
+class ReadOnlyArrays:
+    """A base for objects whose arrays must stay read-only through pickling and copying."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+
 def as_rows(X: Any) -> Array:
     """`X` as a finite 2-D array of float64, or of complex128 if it has an imaginary part."""
     if hasattr(X, "toarray"):
         raise InputTypeError("Sparse data is not supported. Pass X.toarray().")
     try:
-        rows = np.asarray(X)
+        rows = np.asarray(detached(X))
         if rows.dtype.kind == "O" and any(isinstance(value, complex) for value in rows.flat):
             rows = rows.astype(complex)
         if rows.dtype.kind == "c" and not rows.imag.any():

@@ -1,126 +1,95 @@
-"""Auditing a classifier: the numbers behind the report."""
+"""Auditing a classifier: check the arguments, price the work, gather evidence and report it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime
-from importlib.metadata import version
-from math import isqrt, prod
+from math import prod
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
-from qadv_qiskit import __version__
-from qadv_qiskit.attacks.attack import attack, check_applies
-from qadv_qiskit.attacks.optimal import obstacle
-from qadv_qiskit.certificates.certify import Certificate, certify
+from qadv_qiskit.attacks.spending import price, within_caps
+from qadv_qiskit.attacks.task import Options
+from qadv_qiskit.certificates.certificate import Certificate
 from qadv_qiskit.engines.base import Engine, EngineLike
-from qadv_qiskit.engines.exact.engine import ExactEngine
+from qadv_qiskit.engines.exact.simulators import can_simulate
 from qadv_qiskit.engines.factory import as_engine
-from qadv_qiskit.engines.results import Usage
-from qadv_qiskit.errors import InputError, check_number
-from qadv_qiskit.models.model import Model, as_model
-from qadv_qiskit.numerics.rows import Array, as_rows, chunks
-from qadv_qiskit.reports.report import Report, Sample
+from qadv_qiskit.engines.usage import Usage
+from qadv_qiskit.errors import InputError, check_choice, check_number
+from qadv_qiskit.figures.shapes import guess_image_shape
+from qadv_qiskit.interop.targets import Subject, read_subject
+from qadv_qiskit.models.features import column_names
+from qadv_qiskit.numerics.rows import Array, norms
+from qadv_qiskit.reports.budgets import USUAL_SHARES, Surveyor
+from qadv_qiskit.reports.report import FORMAT, FORMAT_VERSION, Report, Sample
+from qadv_qiskit.reports.sections import Sections, versions
 from qadv_qiskit.threats import Fidelity, Linf, Threat
 
-# Each share of the threat's budget that is attacked, and where its samples fell before: only those
-# that fell to a larger budget are tried at a smaller one. Circuits are paid for, so get the first.
-_TRIALS = ((1.0, np.inf), (2.0, np.inf), (1.5, 2.0), (0.5, 1.0), (0.25, 0.5))
-_WEAKEST = 6
-_Z = 1.959964
+
+def _read(model: Any, X: Any, engine: Engine) -> tuple[Subject, tuple[int, ...] | None]:
+    """The classifier with its data and, if those came as images, their shape."""
+    if getattr(X, "ndim", 2) <= 2:
+        return read_subject(model, X, engine), None
+    try:  # as density matrices, or as the images that a network takes
+        subject = read_subject(model, X, engine)
+    except InputError as error:
+        if "Expected a 2D array" not in str(error):
+            raise
+        return read_subject(model, X.reshape(len(X), -1), engine), tuple(X.shape[1:])
+    return subject, subject.target.features.shape
 
 
-def share(flags: Array) -> dict[str, float]:
-    """A proportion with its 95% Wilson interval."""
-    count, mean = len(flags), float(np.mean(flags))
-    weight = _Z**2 / count
-    centre = (mean + weight / 2) / (1 + weight)
-    reach = _Z * np.sqrt(mean * (1 - mean) / count + weight / (4 * count)) / (1 + weight)
-    return {"value": mean, "low": max(centre - reach, 0.0), "high": min(centre + reach, 1.0)}
-
-
-def versions() -> dict[str, str]:
-    """Of the packages on which results depend."""
-    others = ("qiskit", "qiskit-aer", "qiskit-ibm-runtime", "numpy", "scikit-learn")
-    return {"qadv_qiskit": __version__, **{name: version(name) for name in others}}
-
-
-def guess_image_shape(rows: Array) -> tuple[int, ...] | None:
-    """Rows are taken for square images if they could be: 6×6 or more, and never negative."""
-    side = isqrt(rows.shape[1])
-    plausible = side >= 6 and side**2 == rows.shape[1] and rows.dtype.kind == "f"
-    return (side, side) if plausible and rows.min() >= 0 else None
-
-
-def _default_threat(model: Model, rows: Array) -> Threat:
-    if model.inputs is None:
+def _default_threat(subject: Subject) -> Threat:
+    if subject.target.takes_states:
         return Fidelity(0.9)
-    spread = float(np.median(np.ptp(rows, axis=0))) or 1.0
+    spread = float(np.median(np.ptp(subject.rows, axis=0))) or 1.0
     return Linf(float(f"{0.05 * spread:.2g}"))
 
 
-class _Attacks:
-    """The attack at several budgets. A sample that has fallen is fallen at any larger one.
+def _attackers_rows(subject: Subject, threat: Threat, states: str | None) -> Array:
+    """The rows, as complex numbers if the attacker may prepare any state.
 
-    Attributes:
-        fell_at: The least share of the budget at which each sample was not robust.
-        examples, predictions, fidelity: For the samples that fell.
+    By default that is so for quantum states, which real unit vectors of every amplitude are too.
     """
-
-    def __init__(
-        self, model: Model, rows: Array, labels: Array, threat: Threat, engine: Engine, seed: int
-    ) -> None:
-        trials = _TRIALS if isinstance(engine, ExactEngine) else _TRIALS[:1]
-        self.shares = sorted(part for part, _ in trials)
-        self.fell_at = np.full(len(rows), np.inf)
-        self.examples, self.predictions = rows.copy(), labels.copy()
-        self.fidelity, self.usage = np.ones(len(rows)), Usage()
-        self.undecided, self.significant = 0, True
-        # The optimal attack's examples are the nearest ones, so one run serves every budget.
-        nearest = obstacle(model, engine, threat, targeted=False) is None
-        for part, above in [(self.shares[-1], np.inf)] if nearest else trials:
-            if not len(left := np.flatnonzero(self.fell_at == above)):
-                continue
-            standing = rows if len(left) == len(rows) else rows[left]
-            found = attack(
-                model, standing, labels[left], threat.scaled(part), engine=engine, seed=seed
-            )
-            lost = ~found.robust
-            fell = left[lost]
-            self.fell_at[fell], self.examples[fell] = part, found.examples[lost]
-            self.predictions[fell] = found.predictions[lost]
-            self.fidelity[fell] = found.fidelity[lost]
-            self.usage, self.method = self.usage + found.usage, found.method
-            self.undecided += int(found.undecided.sum())
-            self.significant &= found.significant
-        self.distances = np.concatenate([
-            threat.distance(rows[part], self.examples[part], model.encoding)
-            for part in chunks(len(rows), 4096)
-        ])  # fmt: skip
-        if nearest and threat.budget:
-            self.fell_at = np.where(np.isinf(self.fell_at), np.inf, self.distances / threat.budget)
+    model, rows = subject.target.model, subject.rows
+    if states is None:
+        are_amplitudes = model and model.encoding.is_state and model.preprocessing.matrix is None
+        is_whole = model and are_amplitudes and rows.shape[1] == 1 << model.num_qubits
+        are_units = is_whole and np.allclose(norms(rows), 1, rtol=0, atol=1e-6)
+        states = "complex" if (subject.are_states or are_units) and threat.takes_complex else "real"
+    check_choice("states", states, ("real", "complex"))
+    if states == "real" and rows.dtype.kind == "c":
+        raise InputError('X holds complex states, so audit it with states="complex".')
+    if states == "complex" and subject.target.takes_states and subject.target.engine.simulates:
+        threat.check(rows := rows.astype(complex))
+    return rows
 
 
-def _accuracies(clean: Array, attacked: Array, certified: Array) -> dict[str, Any]:
-    flags = {"clean": clean, "attacked": attacked, "certified": certified}
-    return {"samples": len(clean), **{name: share(value) for name, value in flags.items()}}
+def _shares(threat: Threat, budgets: Iterable[float] | None, engine: Engine) -> list[float]:
+    if budgets is None:
+        return list(USUAL_SHARES) if engine.simulates else []
+    if threat.budget == 0:
+        raise InputError(f"budgets are scaled from the threat's, which is zero in {threat!r}.")
+    shares = [threat.share_at(check_number("Each of budgets", level)) for level in budgets]
+    if min(shares, default=0) < 0:
+        raise InputError(f"budgets must be levels of {type(threat).__name__}, got {budgets!r}.")
+    return [round(share, 12) for share in shares]
 
 
-def _curves(proof: Certificate, attacks: _Attacks, clean: Array, threat: Threat) -> dict[str, Any]:
-    def point(part: float, flags: Array) -> dict[str, float]:
-        return {"level": threat.scaled(part).level, **share(flags)}
-
-    return {
-        "certified": [
-            point(p, proof.robust(threat.scaled(p))) for p in np.linspace(0, 2, 41).tolist()
-        ],
-        "attacked": [point(p, clean & (attacks.fell_at > p)) for p in attacks.shares],
-    }
-
-
+@overload
 def audit(
+    model: Any, X: Any, y: Any, threat: Threat | None = ..., *, dry_run: Literal[True], **more: Any
+) -> Usage: ...
+
+
+@overload
+def audit(model: Any, X: Any, y: Any, threat: Threat | None = ..., **more: Any) -> Report: ...
+
+
+def audit(  # type: ignore[misc]
     model: Any,
     X: Any,
     y: Any,
@@ -129,89 +98,111 @@ def audit(
     engine: EngineLike = None,
     seed: int = 0,
     min_robust_accuracy: float | None = None,
+    accept_attack: bool = False,
+    budgets: Iterable[float] | None = None,
+    states: str | None = None,
+    effort: int | None = None,
+    method: str = "auto",
+    steps: int | None = None,
+    restarts: int | None = None,
+    k: int | None = None,
+    features: Any = None,
     image_shape: tuple[int, ...] | None = None,
     title: str = "Robustness audit",
+    progress: bool | None = None,
     dry_run: bool = False,
-) -> Any:
-    """Attack and certify a classifier, and return the `Report`.
+) -> Report | Usage:
+    """Attack and certify a classifier, and give a verdict.
+
+    Robust accuracy lies in a range, from what is proved to what the strongest attack leaves.
 
     Args:
-        threat: The budget of the verdict; the curves go to twice that. By default `Fidelity(0.9)`
-            or, where data are gate parameters, `Linf` at 5% of the features' median range.
-        engine: For clean accuracy and the attack. Certificates are always of the exact model.
-        min_robust_accuracy: What the report's `robust_accuracy` must reach to pass.
+        model, X, y: As for `attack`. X may also hold images.
+        threat: The budget of the verdict. By default `Fidelity(0.9)` or, where data are gate
+            parameters, `Linf` at 5% of the features' median range.
+        engine: Where the samples and their examples are measured; by default the exact engine.
+            On circuits, the exact model's examples are tried too.
+        seed: For the attack's random starts.
+        min_robust_accuracy: The requirement. It is passed if the proof meets it and nothing
+            measured speaks against that, failed if examples show that it is not met, and otherwise
+            undecided.
+        accept_attack: Also pass if the attack leaves enough, with no proof. The verdict says so.
+        budgets: Other levels of the threat at which to give the figures, such as [0.01, 0.05]. By
+            default the exact engine draws a quick curve up to twice the budget.
+        states: As for `certify`. Real unit vectors of all 2ⁿ amplitudes count as states here, so
+            they get the same figure whatever their phase.
+        effort, progress: As for `certify`.
+        method, steps, restarts, k, features: As for `attack`. The examples that the certifiers
+            find count as well.
         image_shape: How to show a row. By default, as X is shaped, or square if it could be.
-        dry_run: Run nothing, and return the most that the audit could use, as a `Usage`.
+        title: The report's heading.
+        dry_run: Run no circuit, and return the most that the audit could use.
+
+    Returns:
+        A `Report` or, for a dry run, a `Usage`.
+
+    Raises:
+        InputError: If the rows, labels, threat or options do not fit the model.
+        BudgetError: If the audit could pass the engine's cap. Nothing was sent.
+
+    Example:
+        >>> import qadv_qiskit as qa
+        >>> from qiskit import QuantumCircuit
+        >>> model, X = qa.Model(QuantumCircuit(1), "Z"), [[1, 0.1], [1, 0.9]]
+        >>> report = qa.audit(model, X, [0, 0], qa.Fidelity(0.9), min_robust_accuracy=0.9)
+        >>> report.outcome, report.robust_range
+        ('failed', (0.5, 0.5))
     """
-    names = list(map(str, getattr(X, "columns", getattr(model, "feature_names_in_", ()))))
-    started, model = perf_counter(), as_model(model, X)
-    if getattr(X, "ndim", 2) > 2:
-        image_shape, X = image_shape or X.shape[1:], X.reshape(len(X), -1)
-    rows = as_rows(X)
-    batch = model.encode(rows)
-    targets = model.targets(y, len(rows))
-    labels, threat = model.classes[targets], threat or _default_threat(model, rows)
-    check_applies(model, threat, rows)
+    started = perf_counter()
+    options = Options(method, steps, restarts, None, k, features, effort)
+    subject, given_shape = _read(model, X, engine := as_engine(engine))
+    target, core = subject.target, subject.target.model
+    targets = target.targets(y, len(subject.rows))
+    threat = target.check_threat(threat or _default_threat(subject), subject.rows)
+    rows = _attackers_rows(subject, threat, states)
     if min_robust_accuracy is not None:
         check_number("min_robust_accuracy", min_robust_accuracy, 0, 1)
-    image_shape = image_shape or guess_image_shape(rows)
+    image_shape = image_shape or given_shape or guess_image_shape(rows)
     if image_shape and (prod(image_shape) != rows.shape[1] or len(image_shape) not in (2, 3)):
         raise InputError(
             f"image_shape {image_shape} does not fit rows of {rows.shape[1]} features."
         )
-    engine = as_engine(engine)
+    proof = None
+    if core is not None and can_simulate(core):
+        proof = Certificate(core, rows, targets, effort=effort, progress=progress)
+    shares = _shares(threat, budgets, engine)
+    surveyor = Surveyor(rows, targets, threat, proof, options, seed, shares, budgets is None)
 
-    def price() -> Usage:
-        attacking = attack(model, rows, labels, threat, engine=engine, dry_run=True)
-        return attacking + engine.price(model, batch, "outputs")
+    def rehearse(counter: Engine) -> None:
+        surveyor.run(target.on(counter))
 
     if dry_run:
-        return price()
-    proof = certify(model, rows, labels, states="complex" if rows.dtype.kind == "c" else "real")
-    with engine.operation(price):
-        outputs = engine.outputs(model, batch)
-        attacks = _Attacks(model, rows, labels, threat, engine, seed)
-    clean = model.winners(outputs.values) == targets
-    attacked, certified = clean & (attacks.fell_at > 1), proof.robust(threat)
-    fallen = np.flatnonzero(clean & (attacks.predictions != labels))
-    weakest = fallen[np.lexsort((proof.infidelity[fallen], attacks.fell_at[fallen]))][:_WEAKEST]
-    classes = model.classes.tolist()
+        return price(rehearse, engine)
+    with within_caps(rehearse, engine):
+        survey = surveyor.run(target)
+    sections = Sections(target, rows, targets, threat, proof, survey, image_shape is not None)
     data = {
-        "format": "qadv-report",
-        "version": 1,
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
         "title": title,
-        "model": repr(model),
+        "model": target.describe(rows.shape[1]),
         "threat": {"kind": type(threat).__name__, "level": threat.level, "text": repr(threat)},
-        **_accuracies(clean, attacked, certified),
-        "exact": proof.is_exact(threat) and not engine.noisy,
         "min_robust_accuracy": min_robust_accuracy,
-        "attack": {
-            "method": attacks.method,
-            "undecided": attacks.undecided,
-            "significant": attacks.significant,
-        },
-        "curves": _curves(proof, attacks, clean, threat),
-        "classes": [
-            {"label": label, **_accuracies(clean[own], attacked[own], certified[own])}
-            for position, label in enumerate(classes)
-            if (own := targets == position).any()
-        ],
-        "weakest": [
-            {
-                "row": row,
-                "label": classes[targets[row]],
-                "prediction": attacks.predictions[row : row + 1].tolist()[0],
-                "distance": float(attacks.distances[row]),
-                "fidelity": float(attacks.fidelity[row]),
-            }
-            for row in weakest.tolist()
-        ],
+        "accept_attack": bool(accept_attack),
+        **sections.totals(),
+        "notices": sections.notices(),
+        "on_engine": sections.on_engine(),
+        "within_range": sections.within_range(),
+        "curves": sections.curves(),
+        "classes": sections.classes(),
+        "weakest": sections.weakest(),
         "engine": repr(engine),
-        "usage": asdict(attacks.usage + outputs.usage),
+        "usage": asdict(survey.usage),
         "seed": seed,
         "seconds": perf_counter() - started,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": versions(),
     }
-    samples = [Sample(rows[r].copy(), attacks.examples[r].copy()) for r in weakest]
+    samples = [Sample(rows[r].copy(), survey.examples[r].copy()) for r in sections.weakest_rows]
+    names = list(column_names(X) or target.features.names or ())
     return Report(data, samples, image_shape, names)

@@ -1,16 +1,27 @@
-"""An audit's result, as numbers and as one self-contained page."""
+"""An audit's result: as numbers, a table, a figure, and one self-contained page."""
 
 from __future__ import annotations
 
+import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from qadv_qiskit.files import PathLike, write_atomically
+from qadv_qiskit.errors import FileError, InputError
+from qadv_qiskit.files import PathLike, read_bytes, write_atomically
 from qadv_qiskit.numerics.rows import Array
+from qadv_qiskit.reports.verdict import Outcome, outcome, verdict
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+FORMAT, FORMAT_VERSION = "qadv-report", 2
+_MAX_BYTES = 256 << 20
+_FIGURES = (".pdf", ".png", ".svg")
 
 
 class Sample(NamedTuple):
@@ -29,9 +40,9 @@ class Report:
     """
 
     data: dict[str, Any]
-    samples: list[Sample]
-    image_shape: tuple[int, ...] | None
-    feature_names: list[str]
+    samples: list[Sample] = field(default_factory=list)
+    image_shape: tuple[int, ...] | None = None
+    feature_names: list[str] = field(default_factory=list)
 
     @property
     def clean_accuracy(self) -> float:
@@ -40,7 +51,7 @@ class Report:
 
     @property
     def attacked_accuracy(self) -> float:
-        """What the attack leaves: an upper bound on the true robust accuracy."""
+        """What the strongest attack leaves: an upper bound on the true robust accuracy."""
         return self.data["attacked"]["value"]
 
     @property
@@ -49,45 +60,61 @@ class Report:
         return self.data["certified"]["value"]
 
     @property
+    def robust_range(self) -> tuple[float, float]:
+        """Those two bounds, the lower first."""
+        return self.certified_accuracy, self.attacked_accuracy
+
+    @property
     def robust_accuracy(self) -> float:
-        """The certified accuracy where that is exact, and otherwise what the attack leaves."""
-        return self.certified_accuracy if self.data["exact"] else self.attacked_accuracy
+        """The figure to rely on: what is proved or, with `accept_attack`, what is unbroken."""
+        unbroken = self.data["unbroken"] if self.data["accept_attack"] else 0.0
+        return max(self.certified_accuracy, unbroken)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """Whether `min_robust_accuracy` is "passed", "failed" or "undecided"; None if not set."""
+        return outcome(self.data)
 
     @property
     def passed(self) -> bool | None:
-        """Whether `min_robust_accuracy` is met; None if none was set.
-
-        An attack whose gradients were lost in noise shows nothing, so then the proof must meet it.
-        """
-        if (least := self.data["min_robust_accuracy"]) is None:
-            return None
-        informed = self.data["attack"]["significant"]
-        return bool((self.robust_accuracy if informed else self.certified_accuracy) >= least)
+        """Whether the outcome is "passed"; None if nothing was required."""
+        return None if self.outcome is None else self.outcome == "passed"
 
     @property
     def verdict(self) -> str:
-        """The finding, in a sentence or two."""
-        data, where = self.data, f"Under {self.data['threat']['text']}"
-        count = f"of {data['samples']:,} samples"
-        if data["exact"]:
-            text = f"{where}, exactly {self.certified_accuracy:.1%} {count} stay correct."
-        else:
-            text = (
-                f"{where}, the attack leaves {self.attacked_accuracy:.1%} {count} correct, and "
-                f"{self.certified_accuracy:.1%} are proved robust."
-            )
-        if self.passed is None:
-            return text
-        need = f"{data['min_robust_accuracy']:.1%}"
-        return f"{'Passed' if self.passed else 'Failed'} the required {need}. {text}"
+        """The outcome, the figures on which it rests, and the attacker that it assumes."""
+        return verdict(self.data)
 
     def __repr__(self) -> str:
         return f"Report({self.verdict})"
 
     def to_json(self) -> str:
         """`data`, with the verdict."""
-        whole = {"verdict": self.verdict, "passed": self.passed, **self.data}
-        return json.dumps(whole, indent=1, default=str)
+        summary = {"verdict": self.verdict, "outcome": self.outcome, "passed": self.passed}
+        return json.dumps(summary | self.data, indent=1, default=str)
+
+    def to_frame(self) -> DataFrame:
+        """A pandas table of clean, attacked and certified accuracy, with a row for each budget."""
+        from pandas import DataFrame
+
+        certified = {point["level"]: point for point in self.data["curves"]["certified"]}
+        rows = []
+        for attacked in self.data["curves"]["attacked"]:
+            row = {"level": attacked["level"], "clean": self.clean_accuracy}
+            for name, point in (("attacked", attacked), ("certified", certified[row["level"]])):
+                row |= {
+                    name: point["value"],
+                    f"{name}_low": point["low"],
+                    f"{name}_high": point["high"],
+                }
+            rows.append(row)
+        return DataFrame(rows)
+
+    def plot(self) -> Figure:
+        """A matplotlib figure of accuracy against the budget."""
+        from qadv_qiskit.figures.curves import budget_chart
+
+        return budget_chart(self.data)
 
     @cached_property
     def html(self) -> str:
@@ -101,7 +128,7 @@ class Report:
         return pages.get_template("report.html.j2").render(
             report=self,
             numbers=json.loads(self.to_json()),
-            chart=pictures.as_url(pictures.budget_chart(self.data)),
+            chart=pictures.as_url(self.plot()),
             panels=[pictures.sample_panels(*sample, self.image_shape) for sample in self.samples],
             **self.data,
         )
@@ -113,6 +140,80 @@ class Report:
         )
 
     def save(self, path: PathLike) -> Path:
-        """Write the page or, if the name ends in .json, the numbers alone."""
-        text = self.to_json() if Path(path).suffix.lower() == ".json" else self.html
-        return write_atomically(path, text.encode())
+        """Write the page (.html), the numbers (.json), the table (.csv) or the figure.
+
+        The figure can be a .pdf, .png or .svg.
+
+        Raises:
+            InputError: If the name has another ending.
+        """
+        suffix, buffer = check_report_name(path), io.BytesIO()
+        if suffix in _FIGURES:
+            self.plot().savefig(buffer, format=suffix[1:], dpi=300)
+        elif suffix == ".csv":
+            self.to_frame().to_csv(buffer, index=False)
+        else:
+            buffer.write((self.to_json() if suffix == ".json" else self.html).encode())
+        return write_atomically(path, buffer.getvalue())
+
+
+def check_report_name(path: PathLike) -> str:
+    """The ending of a name under which a report can be saved."""
+    known, suffix = (".html", ".htm", ".json", ".csv", *_FIGURES), Path(path).suffix.lower()
+    if suffix and suffix not in known:
+        raise InputError(f"A report cannot be saved as {suffix}. Use one of {', '.join(known)}.")
+    return suffix
+
+
+def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 counted a close call as broken, and its proof took no account of the engine."""
+    attacked, certified = data["attacked"]["value"], data["certified"]["value"]
+    unproved = round(max(attacked - certified, 0) * data["samples"])
+    return data | {
+        "version": FORMAT_VERSION,
+        "accept_attack": False,
+        "undecided": unproved + data["attack"]["undecided"],
+        "unproved": unproved,
+        "confirmed": min(certified, attacked),
+        "unbroken": attacked,
+        "faithful": True,
+        "no_certificate": None,
+        "attacker": "The attacker knows the model.",
+        "attack": data["attack"] | {"tried_exact_examples": False},
+        "notices": [f"Saved by an earlier release, whose verdict was: {data['verdict']}"],
+        "on_engine": None,
+        "within_range": None,
+    }
+
+
+def load_report(path: PathLike) -> Report:
+    """Open a report that was saved as JSON, by this release or an earlier one.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The `Report`, without the pictures of its weakest samples.
+
+    Raises:
+        FileError: If the file is no report, or is of a newer format.
+
+    Example:
+        >>> import qadv_qiskit as qa
+        >>> from qiskit import QuantumCircuit
+        >>> path = qa.audit(qa.Model(QuantumCircuit(1), "Z"), [[2, 0]], [0]).save("report.json")
+        >>> qa.load_report(path).robust_range
+        (1.0, 1.0)
+    """
+    content = read_bytes(path, _MAX_BYTES)
+    try:
+        data = json.loads(content)
+        if data["format"] != FORMAT:
+            raise ValueError(f"its format is {data['format']!r}")
+        is_newer = data["version"] > FORMAT_VERSION
+        data = _from_version_1(data) if data["version"] == 1 else data
+    except (ValueError, KeyError, TypeError) as error:
+        raise FileError(f"{path} is damaged, or is not a report in JSON ({error!r}).") from error
+    if is_newer:
+        raise FileError(f"{path} has the newer format {data['version']}. Upgrade qadv_qiskit.")
+    return Report({k: v for k, v in data.items() if k not in ("verdict", "outcome", "passed")})

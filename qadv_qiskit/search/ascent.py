@@ -1,6 +1,7 @@
 """The one loop behind every gradient attack: projected ascent with momentum."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import cos, pi
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from qadv_qiskit.numerics.rows import Array, unit
 from qadv_qiskit.threats import Space, Threat
 
 _MOMENTUM = 0.5
+# A point has stalled if this many times its recent gain would not take its score to zero.
+_STALL_STEPS, _STALL_FACTOR = 4, 30.0
 
 
 class Probe(NamedTuple):
@@ -32,6 +35,14 @@ class Probe(NamedTuple):
 Objective = Callable[[Array, Array, bool], Probe]
 
 
+class Reached(NamedTuple):
+    """Where an ascent ended, its scores there, and its scores at the start."""
+
+    points: Array
+    scores: Array
+    first_scores: Array
+
+
 def step_share(step: int, steps: int, restart: bool) -> float:
     """The length of a step as a share of the budget. It falls to nothing, so it needs no tuning.
 
@@ -42,55 +53,80 @@ def step_share(step: int, steps: int, restart: bool) -> float:
     return 1.0 if steps == 1 else first * cos(pi / 2 * step / steps) ** 2
 
 
-def ascend(
-    objective: Objective,
-    threat: Threat,
-    space: Space,
-    origin: Array,
-    start: Array | None,
-    *,
-    steps: int,
-    keep_best: bool,
-    random: np.random.Generator,
-    undefined: Callable[[Array], Array],
-) -> tuple[Array, Array]:
-    """The points reached from `start`, and their scores.
+@dataclass(frozen=True)
+class Ascent:
+    """How to climb.
 
-    Args:
-        start: For a restart. None starts from `origin`.
+    Attributes:
         keep_best: Return the best points seen. Otherwise return the last, whose scores are those
             from before the last step: noisy scores would pick badly, and cost circuits.
+        give_up: Leave a point whose score has stalled far below zero.
         undefined: Tells which points make no state. A step onto one is halved.
     """
-    points, rows, heading = origin if start is None else start, np.arange(len(origin)), None
-    best, scores = points.copy(), np.full(len(origin), -np.inf)
-    for step in range(steps + keep_best):
-        probe = objective(points, rows, step < steps)
-        better = (probe.score > scores[rows]) | probe.finished | (not keep_best)
-        best[rows[better]], scores[rows[better]] = points[better], probe.score[better]
-        going = ~probe.finished
-        if step == steps or not going.any():
-            return best, scores
-        gradient, free = probe.gradient, probe.free
-        if not going.all():
-            points, origin, rows, gradient = (
-                points[going],
-                origin[going],
-                rows[going],
-                gradient[going],
-            )
-            heading, free = (None if a is None else a[going] for a in (heading, free))
+
+    threat: Threat
+    space: Space
+    steps: int
+    keep_best: bool
+    give_up: bool
+    random: np.random.Generator
+    undefined: Callable[[Array], Array]
+
+    def run(self, objective: Objective, origin: Array, start: Array | None = None) -> Reached:
+        """Climb from `origin` or, for a restart, from `start`."""
+        points = origin if start is None else start
+        rows, heading = np.arange(len(origin)), None
+        best, scores = points.copy(), np.full(len(origin), -np.inf)
+        history: list[Array] = []
+        for step in range(self.steps + self.keep_best):
+            probe = objective(points, rows, step < self.steps)
+            better = (probe.score > scores[rows]) | probe.finished | (not self.keep_best)
+            if step:
+                best[rows[better]] = points[better]
+            scores[rows[better]] = probe.score[better]
+            history.append(scores.copy())
+            going = ~(probe.finished | self._stalled(history)[rows])
+            if step == self.steps or not going.any():
+                return Reached(best, scores, history[0])
+            gradient, free = probe.gradient, probe.free
+            if not going.all():
+                points, origin, rows = points[going], origin[going], rows[going]
+                gradient = gradient[going]
+                heading = None if heading is None else heading[going]
+                free = None if free is None else free[going]
+            threat = self.threat.for_rows(rows)
+            direction = self._direction(threat, points, gradient, free)
+            heading = direction if heading is None else _MOMENTUM * heading + direction
+            share = step_share(step, self.steps, restart=start is not None)
+            move = threat.ascent(points, heading, share, self.space)
+            if free is not None:
+                move *= free
+            move += points
+            points = self._defined(points, threat.project(origin, move, self.space))
+        best[rows] = points
+        return Reached(best, scores, history[0])
+
+    def _stalled(self, history: list[Array]) -> Array:
+        if not self.give_up or len(history) <= _STALL_STEPS + 1:
+            return np.zeros(len(history[-1]), bool)
+        recent_gain = history[-1] - history[-1 - _STALL_STEPS]
+        whole_gain = history[-1] - history[0]
+        # Long early steps overshoot, so a point that is nearly there goes on to the short ones.
+        return history[-1] + _STALL_FACTOR * recent_gain + 0.1 * whole_gain < 0
+
+    def _direction(
+        self, threat: Threat, points: Array, gradient: Array, free: Array | None
+    ) -> Array:
+        """The usable part of the gradient at unit length. Where that is zero, a random one."""
         gradient = threat.usable(points, gradient)
         if (flat := ~gradient.any(axis=1)).any():
-            gradient[flat] = threat.usable(points[flat], random.normal(size=gradient[flat].shape))
-        gradient = unit(gradient if free is None else gradient * free)
-        heading = gradient if heading is None else _MOMENTUM * heading + gradient
-        move = threat.ascent(points, heading, step_share(step, steps, start is not None), space)
-        reached = threat.project(origin, points + (move if free is None else move * free), space)
-        if (lost := undefined(reached)).any():
+            noise = self.random.normal(size=gradient[flat].shape)
+            gradient[flat] = threat.usable(points[flat], noise)
+        return unit(gradient if free is None else gradient * free)
+
+    def _defined(self, points: Array, reached: Array) -> Array:
+        if (lost := self.undefined(reached)).any():
             reached[lost] = (reached[lost] + points[lost]) / 2
-            lost = undefined(reached)
+            lost = self.undefined(reached)
             reached[lost] = points[lost]
-        points = reached
-    best[rows] = points
-    return best, scores
+        return reached

@@ -7,15 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from qadv_qiskit.engines.results import Outputs
-from qadv_qiskit.models.losses import Loss, margin
-from qadv_qiskit.models.model import Model
+from qadv_qiskit.models.decisions import Decision
+from qadv_qiskit.models.losses import Loss
 from qadv_qiskit.numerics.rows import Array
-
-
-def _lead(outputs: Array, aims: Array) -> tuple[Array, Array]:
-    """How far the class aimed at is ahead of all the others."""
-    values, slopes = margin(outputs, aims)
-    return -values, -slopes
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +22,26 @@ class Goal:
     def __getitem__(self, rows: Array | slice) -> Goal:
         return Goal(self.own[rows], None if self.aims is None else self.aims[rows])
 
-    @property
-    def loss(self) -> tuple[Loss, Array]:
+    def loss(self, decision: Decision) -> tuple[Loss, Array]:
         """The loss to raise, which is positive once the goal is met, and its targets."""
-        return (margin, self.own) if self.aims is None else (_lead, self.aims)
+        if self.aims is None:
+            return decision.margin, self.own
 
-    def met(self, model: Model, outputs: Outputs) -> Array:
-        """Where the outputs, taken at face value, meet the goal."""
-        winners = model.winners(outputs.values)
+        def lead_of_aim(outputs: Array, aims: Array) -> tuple[Array, Array]:
+            values, gradient = decision.margin(outputs, aims)
+            return -values, -gradient
+
+        return lead_of_aim, self.aims
+
+    def met(self, winners: Array) -> Array:
+        """Where these predictions meet the goal."""
         return winners != self.own if self.aims is None else winners == self.aims
 
-    def progress(self, outputs: Outputs) -> tuple[Array, Array]:
+    def progress(self, decision: Decision, outputs: Outputs) -> tuple[Array, Array]:
         """The value of the loss, and its standard error."""
-        loss, targets = self.loss
-        values, slopes = loss(outputs.values, targets)
+        loss, targets = self.loss(decision)
+        values, gradient = loss(outputs.values, targets)
         if outputs.covariance is None:
             return values, np.zeros_like(values)
-        variances = np.einsum("sk,skl,sl->s", slopes, outputs.covariance, slopes)
+        variances = np.einsum("sk,skl,sl->s", gradient, outputs.covariance, gradient)
         return values, np.sqrt(np.maximum(variances, 0))

@@ -1,199 +1,191 @@
-"""The gradient attacks, as objectives for the one loop."""
+"""The gradient attacks that find an example for each row."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from qadv_qiskit.engines.base import Engine
-from qadv_qiskit.engines.results import Usage
-from qadv_qiskit.models.encodings import Batch
-from qadv_qiskit.models.losses import Loss, duel, scores
-from qadv_qiskit.models.model import Model
-from qadv_qiskit.numerics.rows import Array, norms, unit
-from qadv_qiskit.search.ascent import Objective, Probe, ascend
+from qadv_qiskit.engines.usage import Usage
+from qadv_qiskit.models.losses import Loss
+from qadv_qiskit.numerics.rows import Array, norms
+from qadv_qiskit.search.ascent import Ascent, Probe
+from qadv_qiskit.search.coordinates import Coordinates, best_coordinates
+from qadv_qiskit.search.effort import Effort
 from qadv_qiskit.search.goal import Goal
+from qadv_qiskit.search.target import Target
 from qadv_qiskit.threats import Threat
 
-# A point stops once its lead is this many standard errors, so that new shots will agree.
+# A point stops once its lead is this many standard errors, so that new shots will agree,
 _SURE = 6.0
+# and this share of the outputs' size, so that it still wins once rounded and saved.
+_CLEAR = 1e-3
 
 
 @dataclass
-class Search:
-    """One attack on one model and engine.
+class Tally:
+    """What a search has used, and whether every gradient could be told from noise."""
 
-    Attributes:
-        stop_early: Leave a sample alone once it is won. That is quicker, but transfers badly.
-        k: If given, how many features may change.
-        usage: What has been used so far.
-        significant: False once any gradient could not be told from noise.
-    """
-
-    model: Model
-    engine: Engine
-    threat: Threat
-    random: np.random.Generator
-    steps: int = 1
-    restarts: int = 1
-    stop_early: bool = False
-    k: int | None = None
     usage: Usage = field(default_factory=Usage)
     significant: bool = True
 
-    def _probe(
+
+@dataclass(frozen=True)
+class Search:
+    """One attack on one target.
+
+    Attributes:
+        stop_early: Leave a row alone once it is won. That is quicker, but transfers badly.
+        k: If given, how many features may change.
+    """
+
+    target: Target
+    threat: Threat
+    random: np.random.Generator
+    effort: Effort = field(default_factory=Effort)
+    stop_early: bool = False
+    k: int | None = None
+    tally: Tally = field(default_factory=Tally)
+
+    def for_rows(self, index: Array | slice) -> Search:
+        """The search for some of the rows. It shares this one's tally."""
+        return replace(self, target=self.target.for_rows(index), threat=self.threat.for_rows(index))
+
+    def examples(self, rows: Array, goal: Goal, features: Array | None = None) -> Array:
+        """An example for each row.
+
+        Args:
+            features: For each row, the only ones that may change.
+        """
+        examples = np.empty_like(rows)
+        for part in self.target.engine.parts(rows):
+            some = self.for_rows(part)
+            if self.k is None and features is None:
+                space = best_coordinates(some.target, some.threat, rows[part])
+            else:
+                space = Coordinates(some.target, some.threat, rows[part])
+            search = replace(self, target=space.target, threat=space.threat)
+            chosen = None if features is None else features[part]
+            examples[part] = space.to_rows(_Rows(search, space.origin, goal[part], chosen).search())
+        return examples
+
+    def ascent(self, threat: Threat) -> Ascent:
+        """The loop, as this search runs it."""
+        keep_best = self.effort.steps > 1 and not self.target.engine.noisy
+        give_up = keep_best and self.stop_early and self.effort.least_progress is not None
+        space, undefined = self.target.space, self.target.undefined
+        return Ascent(threat, space, self.effort.steps, keep_best, give_up, self.random, undefined)
+
+    def probe(
         self,
+        target: Target,
         points: Array,
         goal: Goal,
         wanted: bool,
-        aim: tuple[Loss, Array] | None = None,
+        loss: tuple[Loss, Array] | None = None,
         features: Array | None = None,
     ) -> Probe:
-        batch = self.model.encoding.encode(points)
-        scale = self.model.readout.scale
+        """The progress towards the goal and, if `wanted`, the gradient of `loss` or of that."""
         if wanted:
-            at_unit_norm = Batch(batch.values, np.ones(len(batch)))  # only the direction matters
-            found = self.engine.input_gradient(
-                self.model, at_unit_norm, *(aim or goal.loss), features
-            )
+            found = target.loss_direction(points, *(loss or goal.loss(target.decision)), features)
             assert found.outputs is not None
             outputs, gradient, usage = found.outputs, found.values, found.usage
-            self.significant &= bool(found.significant.all())
-            # Rounding error is no direction, and neither is an infinite slope.
+            self.tally.significant &= bool(found.significant.all())
+            # Rounding error is no direction, and neither is an infinite derivative.
             length = norms(gradient)
-            gradient[~((length > 1e-12 * scale) & np.isfinite(length))] = 0
+            gradient[~((length > 1e-12 * target.scale) & np.isfinite(length))] = 0
         else:
-            outputs, gradient = self.engine.outputs(self.model, batch), points
-            usage = outputs.usage
-        self.usage += usage
-        score, error = goal.progress(outputs)
-        return Probe(score, (score > _SURE * error + 1e-9 * scale) & self.stop_early, gradient)
-
-    def _ascend(
-        self,
-        objective: Objective,
-        threat: Threat,
-        origin: Array,
-        start: Array | None,
-        undefined: Callable[[Array], Array],
-    ) -> tuple[Array, Array]:
-        return ascend(
-            objective,
-            threat,
-            self.model.encoding,
-            origin,
-            start,
-            steps=self.steps,
-            keep_best=self.steps > 1 and not self.engine.noisy,
-            random=self.random,
-            undefined=undefined,
-        )
-
-    def preset_features(self, rows: Array) -> Array | None:
-        """The k features of largest size, where measuring all to choose from would cost more."""
-        if self.k is None or not self.engine.pays_by_feature(self.model):
-            return None
-        return _largest(rows, self.k)
-
-    def _random_start(self, origin: Array, free: Array | None) -> Array:
-        noise, space = self.random.normal(size=origin.shape), self.model.encoding
-        move = self.threat.ascent(origin, noise, 1.0, space) * self.random.uniform(size=noise.shape)
-        start = self.threat.project(origin, origin + (move if free is None else move * free), space)
-        return np.where(self.model.undefined(start)[:, None], origin, start)
-
-    def each(self, rows: Array, goal: Goal, features: Array | None = None) -> Array:
-        """An example for each row. Restarts begin at random, and take the rivals in turn."""
-        features = self.preset_features(rows) if features is None else features
-        members = np.arange(len(rows))
-        pairs: Array | None = None
-
-        def free(which: Array) -> Array | None:
-            if features is None:
-                return None
-            mask = np.zeros((len(which), rows.shape[1]), bool)
-            np.put_along_axis(mask, features[which], True, axis=1)
-            return mask
-
-        def objective(points: Array, places: Array, wanted: bool) -> Probe:
-            nonlocal features
-            which = members[places]
-            chosen = None if features is None else features[which]
-            aim = None if pairs is None else (duel, pairs[which])
-            probe = self._probe(points, goal[which], wanted, aim, chosen)
-            if self.k is not None and features is None:
-                features = _largest(self.threat.usable(points, probe.gradient), self.k)
-            return probe._replace(free=free(which))
-
-        best, reached = self._ascend(objective, self.threat, rows, None, self.model.undefined)
-        ranking = self._ranking(rows, goal)
-        for restart in range(1, self.restarts):
-            if not len(members := np.flatnonzero((reached <= 0) | (not self.stop_early))):
-                break
-            if ranking is not None:
-                pairs = np.column_stack([goal.own, ranking[:, restart % ranking.shape[1]]])
-            origin = rows[members]
-            start = self._random_start(origin, free(members))
-            points, found = self._ascend(
-                objective, self.threat, origin, start, self.model.undefined
-            )
-            better = found > reached[members]
-            best[members[better]], reached[members[better]] = points[better], found[better]
-        return best
-
-    def _ranking(self, rows: Array, goal: Goal) -> Array | None:
-        """Each row's rivals, strongest first, if restarts have several to try."""
-        if self.restarts == 1 or len(self.model.classes) == 2 or goal.aims is not None:
-            return None
-        outputs = self.engine.outputs(self.model, self.model.encoding.encode(rows))
-        self.usage += outputs.usage
-        table = scores(outputs.values).copy()
-        table[np.arange(len(rows)), goal.own] = -np.inf
-        return np.argsort(-table, axis=1)[:, :-1]
-
-    def shifted(self, rows: Array, move: Array) -> Array:
-        """Every row with the same move added, as far as the bounds allow."""
-        points = self.threat.project(rows, rows + move, self.model.encoding)
-        return np.where(self.model.undefined(points)[:, None], rows, points)
-
-    def universal(self, rows: Array, goal: Goal, parts: list[slice]) -> Array:
-        """One move for all rows. Each row not yet won pulls on it, the nearly won ones hardest."""
-
-        def objective(move: Array, _: Array, wanted: bool) -> Probe:
-            score, pull = 0.0, np.zeros_like(move)
-            for part in parts:
-                points = self.shifted(rows[part], move)
-                probe = self._probe(points, goal[part], wanted)
-                lead = np.minimum(probe.score / self.model.readout.scale, 0)
-                score += (probe.score > 0).sum() + lead.sum() / (4 * len(rows))
-                if wanted:
-                    weights = np.where(probe.score > 0, 0.05, np.exp(4 * lead))
-                    pull += weights @ unit(self.threat.usable(points, probe.gradient))
-            return Probe(np.array([score]), np.array([False]), pull)
-
-        ball, zero = self.threat.universal(rows, self.model.encoding), np.zeros_like(rows[:1])
-        best, reached = zero, -np.inf
-        for restart in range(self.restarts):
-            noise = self.random.normal(size=zero.shape)
-            start = ball.ascent(zero, noise, 1.0, self.model.encoding) if restart else None
-            move, [score] = self._ascend(objective, ball, zero, start, lambda m: np.zeros(1, bool))
-            if score > reached:
-                best, reached = move, score
-        return best[0]
-
-    def price(self, rows: Array, features: Array | None = None) -> Usage:
-        """The most that the search can use."""
-        features = self.preset_features(rows) if features is None else features
-        batch, moving = self.model.encoding.encode(rows), self.steps * self.restarts > 1
-        usage = self.engine.price(self.model, batch, "loss", features, worst=moving)
-        usage *= self.steps * self.restarts
-        looks = self.restarts * (self.steps > 1 and not self.engine.noisy)
-        looks += self.restarts > 1 and len(self.model.classes) > 2
-        if looks:
-            usage += self.engine.price(self.model, batch, "outputs", worst=True) * looks
-        return usage
+            outputs = target.outputs(points)
+            gradient, usage = points, outputs.usage
+        if usage.jobs:
+            self.tally.usage += usage
+        score, error = goal.progress(target.decision, outputs)
+        won = score > _SURE * error + _CLEAR * target.scale
+        return Probe(score, won & self.stop_early, gradient)
 
 
 def _largest(values: Array, count: int) -> Array:
     return np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
+
+
+class _Rows:
+    """A search on rows that are worked on together: one ascent from each row, then restarts."""
+
+    def __init__(self, search: Search, rows: Array, goal: Goal, features: Array | None) -> None:
+        self._search, self._rows, self._goal, self._features = search, rows, goal, features
+        if features is None and search.k is not None and search.target.pays_by_feature:
+            # Measuring every feature, to choose among them, would cost more than the attack.
+            room = search.threat.ascent(rows, np.ones(rows.shape), 1.0, search.target.space)
+            self._features = _largest(rows * (room != 0), search.k)
+
+    def _free(self, members: Array) -> Array | None:
+        if self._features is None:
+            return None
+        mask = np.zeros((len(members), self._rows.shape[1]), bool)
+        np.put_along_axis(mask, self._features[members], True, axis=1)
+        return mask
+
+    def _probe(self, points: Array, members: Array, wanted: bool, rivals: Array | None) -> Probe:
+        search, goal = self._search, self._goal[members]
+        target, loss = search.target.for_rows(members), None
+        if rivals is not None:
+            loss = target.decision.lead, np.column_stack([rivals[members], goal.own])
+        features = None if self._features is None else self._features[members]
+        probe = search.probe(target, points, goal, wanted, loss, features)
+        if search.k is not None and self._features is None:
+            gradient = search.threat.usable(points, probe.gradient)
+            gains = gradient * search.threat.ascent(points, gradient, 1.0, target.space)
+            self._features = _largest(gains, search.k)
+        return probe._replace(free=self._free(members))
+
+    def _random_start(self, members: Array) -> Array:
+        search, origin = self._search, self._rows[members]
+        threat, space = search.threat.for_rows(members), search.target.space
+        move = threat.random_move(origin, search.random, space)
+        if (free := self._free(members)) is not None:
+            move *= free
+        start = threat.project(origin, origin + move, space)
+        return np.where(search.target.undefined(start)[:, None], origin, start)
+
+    def _ranking(self) -> tuple[Array, Array] | None:
+        """Each row's rivals, strongest first, and its lead over each, if there are several."""
+        search, own = self._search, self._goal.own
+        if len(search.target.classes) == 2 or self._goal.aims is not None:
+            return None
+        outputs = search.target.outputs(self._rows)
+        search.tally.usage += outputs.usage
+        scores, rows = search.target.decision.scores(outputs.values), np.arange(len(own))
+        leads = scores[rows, own, None] - scores
+        leads[rows, own] = np.inf
+        order = np.argsort(leads, axis=1)[:, :-1]
+        return order, np.take_along_axis(leads, order, axis=1)
+
+    def search(self) -> Array:
+        """The best points found. Restarts begin at random, and take the rivals in turn."""
+        search, effort = self._search, self._search.effort
+        ascent = search.ascent(search.threat)
+        best, scores, first_scores = ascent.run(
+            lambda points, rows, wanted: self._probe(points, rows, wanted, None), self._rows
+        )
+        ranking = self._ranking() if effort.restarts > 1 else None
+        gains = scores - first_scores
+        for restart in range(1, effort.restarts):
+            rivals, leads = None, -first_scores
+            if ranking is not None:
+                rivals, leads = (table[:, restart % table.shape[1]] for table in ranking)
+            wanted = (scores <= 0) | (not search.stop_early)
+            if ascent.give_up and effort.least_progress:
+                wanted &= gains >= effort.least_progress * leads
+            if len(members := np.flatnonzero(wanted)):
+                points, found = self._restart(members, rivals)
+                better = found > scores[members]
+                best[members[better]], scores[members[better]] = points[better], found[better]
+        return best
+
+    def _restart(self, members: Array, rivals: Array | None) -> tuple[Array, Array]:
+        def objective(points: Array, places: Array, wanted: bool) -> Probe:
+            return self._probe(points, members[places], wanted, rivals)
+
+        ascent = self._search.ascent(self._search.threat.for_rows(members))
+        reached = ascent.run(objective, self._rows[members], self._random_start(members))
+        return reached.points, reached.scores

@@ -11,21 +11,31 @@ from qiskit.exceptions import QiskitError
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    check_X_y,
+    column_or_1d,
+    validate_data,
+)
 
+from qadv_qiskit.attacks.spending import within_caps
 from qadv_qiskit.engines.base import Engine, EngineLike
-from qadv_qiskit.engines.exact.engine import ExactEngine
 from qadv_qiskit.engines.factory import as_engine
 from qadv_qiskit.errors import InputError, InputTypeError, check_choice, check_count, check_number
-from qadv_qiskit.models.encodings import check_qubits
-from qadv_qiskit.models.losses import CrossEntropy, Loss, scores, squared
+from qadv_qiskit.models.encodings import MAX_QUBITS, check_qubits
+from qadv_qiskit.models.features import column_names
+from qadv_qiskit.models.labels import plain_labels
+from qadv_qiskit.models.losses import CrossEntropy, Loss, Squared
 from qadv_qiskit.models.model import Model
-from qadv_qiskit.models.networks import without_raw_feature_vector
-from qadv_qiskit.models.observables import outcome_projectors
-from qadv_qiskit.numerics.rows import Array, as_rows
+from qadv_qiskit.models.parameters import without_raw_feature_vector
+from qadv_qiskit.models.readouts.paulis import outcome_projectors
+from qadv_qiskit.models.samples import read_samples
+from qadv_qiskit.models.states import given_states
+from qadv_qiskit.numerics.rows import Array, as_rows, detached
 from qadv_qiskit.numerics.walsh import z_label
 from qadv_qiskit.training.defences import PAPER_SCHEDULE
-from qadv_qiskit.training.loop import Callback, Schedule, on_rows, train
+from qadv_qiskit.training.loop import Callback, Schedule, Trained, on_rows, train
 from qadv_qiskit.training.optimizers import OPTIMIZERS
 from qadv_qiskit.training.reduction import uncentred_components
 
@@ -62,6 +72,8 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         model_: The trained `Model`, which takes the same rows as the classifier.
         history_: The "loss" and "accuracy" of the batch at each step.
     """
+
+    holds_model = True
 
     def __init__(
         self,
@@ -120,7 +132,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.poor_score = True
         return tags
 
-    def _width(self, features: int, classes: int) -> int:
+    def _width(self, features: int, classes: int, most: int) -> int:
         widths = (
             {}
             if self.num_qubits is None
@@ -134,7 +146,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         if len(set(widths.values())) > 1:
             raise InputError(f"These disagree on the number of qubits: {widths}.")
         needed = check_count("readout_qubit", self.readout_qubit, 0) + _bits(classes)
-        width = max(widths.values(), default=max(min(_bits(features), _DEFAULT_QUBITS), needed))
+        width = max(widths.values(), default=max(min(_bits(features), most), needed))
         if width < needed:
             raise InputError(
                 f"Reading {classes} classes from qubit {self.readout_qubit} on needs {needed} "
@@ -142,9 +154,11 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
             )
         return width
 
-    def _untrained(self, rows: Array, classes: Array, engine: Engine, random: Any) -> Model:
-        width = self._width(rows.shape[1], len(classes))
-        if self.feature_map is None or isinstance(engine, ExactEngine):
+    def _untrained(
+        self, rows: Array, classes: Array, engine: Engine, random: Any, reduce: bool
+    ) -> Model:
+        width = self._width(rows.shape[1], len(classes), _DEFAULT_QUBITS if reduce else MAX_QUBITS)
+        if self.feature_map is None or engine.simulates:
             check_qubits(width)
         try:
             circuit, inputs = self.ansatz, None
@@ -163,7 +177,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         else:
             qubits = range(self.readout_qubit, self.readout_qubit + _bits(len(classes)))
             observables = outcome_projectors(qubits, width)[: len(classes)]
-        reduces = inputs is None and rows.shape[1] > 1 << width
+        reduces = reduce and inputs is None and rows.shape[1] > 1 << width
         return Model(
             circuit,
             observables,
@@ -171,13 +185,14 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
             inputs=inputs,
             classes=classes,
             reducer=uncentred_components(rows, 1 << width) if reduces else None,
+            num_features=rows.shape[1],
         )
 
     def _schedule(self, count: int, classes: int, engine: Engine) -> Schedule:
         check_choice("optimizer", self.optimizer, OPTIMIZERS)
         steps, size, rate = (600, 32, 0.05) if classes == 2 else (500 * min(classes, 8), 64, 0.02)
         steps = min(steps, 150 + 2 * count)
-        if not isinstance(engine, ExactEngine):  # where every step is paid for
+        if not engine.simulates:  # where every step is paid for
             steps, size, rate = 30, 8, 0.2
         if self.learning_rate is not None:
             rate = check_number("learning_rate", self.learning_rate)
@@ -195,12 +210,25 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         """What the scores are multiplied by before a softmax."""
         return 10.0 if classes == 2 else 10.0 * classes
 
+    def _training_rows(self, X: Any, y: Any) -> tuple[Any, Array, Array]:
+        """The data, rows from which to size the model, and the labels."""
+        y = plain_labels(y)
+        if (states := given_states(X)) is None:
+            rows, y = check_X_y(detached(X), y, ensure_all_finite=False, estimator=self)
+            rows = as_rows(rows)
+            return rows, rows, y
+        check_consistent_length(states, y)
+        return states, np.ones(states.shape[:2]), column_or_1d(y)
+
     def fit(self, X: Any, y: Any) -> Self:
-        """Train on rows of features and their labels."""
+        """Train on rows of features, or on quantum states, and their labels.
+
+        If it is interrupted, the classifier stays as it was.
+        """
         check_choice("loss", self.loss, ("cross-entropy", "squared"))
-        X, y = validate_data(self, X, y, ensure_all_finite=False)
+        data, rows, y = self._training_rows(X, y)
         check_classification_targets(y)
-        rows, (classes, targets) = as_rows(X), np.unique(y, return_inverse=True)
+        classes, targets = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError(
                 f"Training needs at least two classes, but y has 1 class: {classes[0]!r}."
@@ -208,31 +236,46 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         engine = as_engine(self.engine)
         schedule = self._schedule(len(rows), len(classes), engine)
         random = engine.generator(self.random_state)
-        model = self._untrained(rows, classes, engine, random)
-        batch = model.encode(rows)
-        loss: Loss = (
-            squared if self.loss == "squared" else CrossEntropy(self._sharpness(len(classes)))
-        )
-        one_step = batch[: schedule.batch_size]
-        with engine.operation(
-            lambda: engine.price(model, one_step, "weights", worst=True) * schedule.steps
-        ):
-            self.model_, self.history_ = train(
-                model,
-                on_rows(engine, batch, targets, loss),
-                len(batch),
-                schedule,
-                random,
-                callback=self.callback,
-                progress=self.progress,
-            )
-        self.classes_ = classes
+        untrained = self._untrained(rows, classes, engine, random, reduce=data is rows)
+        untrained = untrained.with_features(rows.shape[1], column_names(X))
+        samples = read_samples(untrained, data)
+        batch, decision = samples.model.batch(samples.rows), untrained.decision
+        loss: Loss = Squared(decision)
+        if self.loss == "cross-entropy":
+            loss = CrossEntropy(decision, self._sharpness(len(classes)))
+
+        def run(engine: Engine, random: np.random.Generator, **options: Any) -> Trained:
+            objective = on_rows(engine, batch, targets, loss)
+            return train(samples.model, objective, len(batch), schedule, random, **options)
+
+        with within_caps(lambda counter: run(counter, np.random.default_rng(0)), engine):
+            trained, history = run(engine, random, callback=self.callback, progress=self.progress)
+        model = trained.replace(encoding=untrained.encoding, features=untrained.features)
+        vars(self).update(model_=model, history_=history)
         return self
+
+    @property
+    def classes_(self) -> Array:
+        """The labels, in order."""
+        return self.model_.classes
+
+    @property
+    def n_features_in_(self) -> int:
+        """The width of a row."""
+        return self.model_.features.width
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns, if it was fitted on named ones."""
+        if (names := self.model_.features.names) is None:
+            raise AttributeError("The classifier was not fitted on named columns.")
+        return np.array(names, object)
 
     def _outputs(self, X: Any) -> Array:
         check_is_fitted(self, "model_")
-        rows = validate_data(self, X, reset=False, ensure_all_finite=False)
-        return self.model_.expectations(rows, self.engine)
+        if given_states(X) is None:
+            X = validate_data(self, detached(X), reset=False, ensure_all_finite=False)
+        return self.model_.expectations(X, self.engine)
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""
@@ -247,4 +290,6 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Array:
         """A softmax of the outputs, at the scale that cross-entropy training uses."""
         outputs = self._outputs(X)
-        return softmax(self._sharpness(len(self.classes_)) * scores(outputs), axis=1)
+        return softmax(
+            self._sharpness(len(self.classes_)) * self.model_.decision.scores(outputs), axis=1
+        )

@@ -10,20 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from qadv_qiskit.attacks.attack import attack, search_examples
+from qadv_qiskit.attacks.attack import attack
 from qadv_qiskit.certificates.certify import certify
-from qadv_qiskit.certificates.dense import Duel
 from qadv_qiskit.engines.base import Engine, Work
-from qadv_qiskit.engines.exact.engine import ExactEngine
 from qadv_qiskit.engines.results import Usage
 from qadv_qiskit.models.encodings import Batch
-from qadv_qiskit.models.losses import CrossEntropy, squared
+from qadv_qiskit.models.losses import CrossEntropy, Squared
 from qadv_qiskit.models.model import Model
 from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.search.goal import Goal
 from qadv_qiskit.search.search import Search
+from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import Fidelity, Linf, Threat
-from qadv_qiskit.training.loop import Callback, History, Objective, Schedule, on_rows, train
+from qadv_qiskit.training.loop import Callback, Objective, Schedule, Trained, on_rows, train
 from qadv_qiskit.training.objectives import on_certificate, on_fresh_examples
 
 PAPER_SCHEDULE = Schedule(steps=300, batch_size=10, rate=0.05, optimizer="nesterov")
@@ -32,8 +31,6 @@ _MOST_VALIDATION_ROWS = 2000
 _STARTS, _FINALISTS = 7, 2
 # A point of clean accuracy is worth this many of robust accuracy when models are compared.
 _CLEAN_WORTH = 2.0
-
-Trained = tuple[Model, History]
 
 
 @dataclass
@@ -59,7 +56,7 @@ class Defence:
     @property
     def exact(self) -> bool:
         """Whether steps are free."""
-        return isinstance(self.engine, ExactEngine)
+        return self.engine.simulates
 
     @cached_property
     def _split(self) -> tuple[Array, Array]:
@@ -70,7 +67,7 @@ class Defence:
 
     @cached_property
     def _batch(self) -> Batch:
-        return self.model.encoding.encode(self.rows)[self._split[0]]
+        return self.model.batch(self.rows)[self._split[0]]
 
     @cached_property
     def _goals(self) -> Array:
@@ -87,13 +84,15 @@ class Defence:
     @cached_property
     def _reach(self) -> float:
         """Half the range of a margin: 1 for a Pauli observable or for class probabilities."""
-        low, high = self.model.readout.span(Duel.of(self.model, 0, 1).weights)
+        low, high = self.model.readout.span(self.model.decision.contest(0, 1).weights)
         return (high - low) / 2 or 1.0
 
     def _loss(self, margin: float = 0.0) -> CrossEntropy:
         count = len(self.model.classes)
         scale = 15 if count == 2 else 8 * count
-        return CrossEntropy(scale / self._reach, margin * self._reach * 2 / count)
+        return CrossEntropy(
+            self.model.decision, scale / self._reach, margin * self._reach * 2 / count
+        )
 
     def _schedule(self, steps: int, size: int, rate: float) -> Schedule:
         if not self.exact:
@@ -116,7 +115,7 @@ class Defence:
         """Robust and clean accuracy on the validation rows."""
         held = self._split[1]
         rows, labels = self.rows[held], model.classes[self.targets[held]]
-        if self.exact and model.inputs is None and self.threat.isotropic:
+        if self.exact and model.inputs is None and self.threat.is_isotropic(model.preprocessing):
             proof = certify(model, rows, labels)
             return proof.robust_accuracy(self.threat) + _CLEAN_WORTH * float(proof.correct.mean())
         how: dict[str, Any] = {"steps": 10, "restarts": 1} if self.exact else {"method": "step"}
@@ -182,11 +181,11 @@ class Defence:
 
     def paper(self) -> Trained:
         """The paper's defence: go on training on one fixed set of single-step examples."""
-        search = Search(self.model, self.engine, self.threat, self.random)
-        batch = self.model.encoding.encode(search_examples(search, self.rows, Goal(self.targets)))
+        search = Search(ModelTarget(self.model, self.engine), self.threat, self.random)
+        batch = self.model.batch(search.examples(self.rows, Goal(self.targets)))
         return train(
             self.model,
-            on_rows(self.engine, batch, self.targets, squared),
+            on_rows(self.engine, batch, self.targets, Squared(self.model.decision)),
             len(batch),
             replace(PAPER_SCHEDULE, steps=self.steps or PAPER_SCHEDULE.steps),
             self.random,
@@ -199,7 +198,7 @@ class Defence:
         """The most that a method can use on a circuit engine."""
 
         def cost(work: Work, count: int) -> Usage:
-            batch = self.model.encoding.encode(np.resize(self.rows, (count, self.rows.shape[1])))
+            batch = self.model.batch(np.resize(self.rows, (count, self.rows.shape[1])))
             return self.engine.price(self.model, batch, work, worst=True)
 
         if method == "paper":

@@ -7,12 +7,13 @@ from typing import Any
 
 from qiskit.circuit.library import efficient_su2
 
-from qadv_qiskit.attacks.attack import check_applies
 from qadv_qiskit.engines.base import EngineLike
 from qadv_qiskit.engines.factory import as_engine
 from qadv_qiskit.errors import InputError, check_choice, check_count
-from qadv_qiskit.models.model import Model, as_model
-from qadv_qiskit.numerics.rows import as_rows, refuse_complex
+from qadv_qiskit.interop.readers import as_model, rebuild
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import refuse_complex
+from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import Threat
 from qadv_qiskit.training.classifier import QuantumClassifier
 from qadv_qiskit.training.defences import MAX_CERTIFIED_WIDTH, Defence
@@ -43,6 +44,8 @@ def _rewirings(clf: Any, model: Model) -> list[tuple[Any, Model]]:
             weights=model.weights,
             classes=model.classes,
             reducer=model.reducer,
+            num_features=model.features.width,
+            feature_names=model.features.names,
         )
 
     return [(pattern, rewired(pattern)) for pattern in (ladder[::-1], ladder) if pattern]
@@ -79,17 +82,18 @@ def harden(
         callback, progress: As for `QuantumClassifier`.
     """
     check_choice("method", method, METHODS)
-    model, rows = as_model(clf, X), as_rows(X)
+    model = as_model(clf)
+    rows = model.features.check(X)
     refuse_complex(rows, "hardening")
     width = model.encode(rows).values.shape[1]
     targets = model.targets(y, len(rows))
-    check_applies(model, threat, rows)
+    engine = as_engine(engine)
+    ModelTarget(model, engine).check_threat(threat, rows)
     if not len(model.weights):
         raise InputError(
             "The model has no weights to train: its circuit's angles are all fixed. "
             "Build it from a circuit with Parameters, and weights=."
         )
-    engine = as_engine(engine)
     random = engine.generator(getattr(clf, "random_state", None) if seed is None else seed)
     steps = None if steps is None else check_count("steps", steps)
     rewirings = _rewirings(clf, model)
@@ -100,7 +104,9 @@ def harden(
     certifiable = defence.exact and model.inputs is None and width <= MAX_CERTIFIED_WIDTH
     if method == "auto":
         method = (
-            "certificate" if certifiable and threat.isotropic and width <= 512 else "adversarial"
+            "certificate"
+            if certifiable and threat.is_isotropic(model.preprocessing) and width <= 512
+            else "adversarial"
         )
     if method == "certificate" and not certifiable:
         raise InputError(
@@ -110,7 +116,7 @@ def harden(
     with engine.operation(lambda: defence.price(method)):
         hardened, history = getattr(defence, method)()
     if not isinstance(clf, QuantumClassifier):
-        return hardened
+        return rebuild(clf, hardened)
     result = copy.copy(clf)
     result.model_, result.history_ = hardened, history
     for pattern, variant in rewirings:

@@ -17,6 +17,7 @@ from qadv_qiskit.progress import tracked
 from qadv_qiskit.training.optimizers import OPTIMIZERS
 
 History = dict[str, list[float]]
+Trained = tuple[Model, History]
 Callback = Callable[[int, Model, float, float], Any]
 
 

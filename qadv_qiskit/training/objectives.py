@@ -3,16 +3,17 @@
 import numpy as np
 from scipy.special import expit
 
-from qadv_qiskit.attacks.attack import search_examples
 from qadv_qiskit.certificates.dense import dense_solutions
 from qadv_qiskit.engines.base import Engine
 from qadv_qiskit.engines.factory import EXACT
 from qadv_qiskit.models.encodings import Batch
-from qadv_qiskit.models.losses import Loss, contrast, rivals
+from qadv_qiskit.models.losses import Loss, weighted_sum
 from qadv_qiskit.models.model import Model
 from qadv_qiskit.numerics.rows import Array, dots
+from qadv_qiskit.search.effort import Effort
 from qadv_qiskit.search.goal import Goal
 from qadv_qiskit.search.search import Search
+from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import Threat
 from qadv_qiskit.training.loop import Objective, Slope, loss_slope
 
@@ -34,9 +35,9 @@ def on_fresh_examples(
     """A loss on each batch, and on examples made from it against the model as it stands."""
 
     def objective(model: Model, chosen: Array) -> Slope:
-        search = Search(model, engine, threat, random, steps=attack_steps)
-        examples = search_examples(search, rows[chosen], Goal(targets[chosen]))
-        batch = model.encoding.encode(np.concatenate([rows[chosen], examples]))
+        search = Search(ModelTarget(model, engine), threat, random, Effort(attack_steps))
+        examples = search.examples(rows[chosen], Goal(targets[chosen]))
+        batch = model.batch(np.concatenate([rows[chosen], examples]))
         return loss_slope(engine, model, batch, np.tile(targets[chosen], 2), loss)
 
     return objective
@@ -58,10 +59,10 @@ def on_certificate(
         pair = 0, 1
         if count > 2:
             outputs = EXACT.outputs(model, Batch(units[chosen[:1]], np.ones(1))).values
-            pair = own, int(rivals(outputs, targets[chosen[:1]])[0])
+            pair = own, int(model.decision.rivals(outputs, targets[chosen[:1]])[0])
         chosen = chosen[np.isin(targets[chosen], pair)]
         states, labels = units[chosen], targets[chosen]
-        leads = contrast(labels, sum(pair) - labels, count)
+        leads = model.decision.contrast(labels, sum(pair) - labels)
         right = dots(leads, EXACT.outputs(model, Batch(states, np.ones(len(states)))).values) > 0
         pulls, short = np.where(right, 0, _WRONG_PULL), (~right).astype(float)
         for _, rows, found in dense_solutions(model, states, np.where(right, labels, -1), pair):
@@ -80,12 +81,8 @@ def on_certificate(
         kept, times = np.unique(np.searchsorted(totals, marks), return_counts=True)
         slopes = -leads[kept] * (times * totals[-1] / _KEPT_STATES)[:, None]
         _, gradient = EXACT.weight_gradient(
-            model, Batch(states[kept], np.ones(len(kept))), _linear, slopes
+            model, Batch(states[kept], np.ones(len(kept))), weighted_sum, slopes
         )
         return Slope(float(short.mean()), float(right.mean()), gradient, -pulls @ leads)
 
     return objective
-
-
-def _linear(outputs: Array, slopes: Array) -> tuple[Array, Array]:
-    return dots(outputs, slopes), slopes

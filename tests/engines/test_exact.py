@@ -26,7 +26,7 @@ from qiskit.quantum_info import (
 
 import qadv_qiskit as qa
 from qadv_qiskit.engines.exact import adjoint, simulator
-from qadv_qiskit.models.losses import squared
+from qadv_qiskit.models.losses import Squared
 from tests import reference
 
 EXACT = qa.load_engine("exact")
@@ -68,9 +68,11 @@ def check(model, X, atol=1e-9):
     )
     np.testing.assert_allclose(EXACT.weight_jacobian(model, batch)[1], numeric, atol=atol)
     targets = np.arange(len(X)) % 2
-    summed = np.einsum("sk,skw->w", squared(outputs, targets)[1], numeric)
+    summed = np.einsum("sk,skw->w", Squared(model.decision)(outputs, targets)[1], numeric)
     np.testing.assert_allclose(
-        EXACT.weight_gradient(model, batch, squared, targets)[1], summed, atol=10 * atol
+        EXACT.weight_gradient(model, batch, Squared(model.decision), targets)[1],
+        summed,
+        atol=10 * atol,
     )
 
 

@@ -62,10 +62,8 @@ def _runnable(model: Model, work: Work) -> Model:
 def _as_given(values: Array, request: Request, batch: Batch) -> Array:
     """Derivatives at unit rows, at the scale and the full width of the user's rows."""
     if request.features is not None:
-        reducer = request.model.reducer
-        full = np.zeros(
-            (*values.shape[:2], (batch.values if reducer is None else reducer).shape[1])
-        )
+        matrix = request.model.preprocessing.matrix
+        full = np.zeros((*values.shape[:2], (batch.values if matrix is None else matrix).shape[1]))
         np.put_along_axis(full, request.features[:, None], values, axis=2)
         values = full
     return values / batch.norms[:, None, None]
@@ -84,7 +82,8 @@ class EstimatorEngine(Engine):
         self.shots, self.gradient = profile.shots, profile.gradient
         errors = executor.device.errors
         self._gate_error = 0.0 if errors is None else errors.typical_gate()
-        self.noisy = self.shots is not None or self._gate_error > 0
+        self.faithful = self._gate_error == 0
+        self.noisy = self.shots is not None or not self.faithful
         self.real = profile.kind != "fake" and executor.device.rep_delay is not None
 
     def __repr__(self) -> str:
@@ -121,7 +120,9 @@ class EstimatorEngine(Engine):
         return "hadamard" if self.gradient == "hadamard" else "echo"
 
     def pays_by_feature(self, model: Model) -> bool:
-        return self._method(model) != "echo"
+        # Behind preprocessing, one feature moves every gate angle.
+        separable = model.encoding.is_state or model.preprocessing.matrix is None
+        return separable and self._method(model) != "echo"
 
     def _request(
         self, model: Model, batch: Batch, work: Work, features: Array | None, worst: bool = False
@@ -250,7 +251,7 @@ class EstimatorEngine(Engine):
         elif self._self_sufficient(request):
             assert reading.sums is not None and reading.sum_variances is not None
             covariance = reading.sum_variances[..., None] if self.shots else None
-            outputs = Outputs(reading.sums + model.readout.bias, covariance)
+            outputs = Outputs(reading.sums + model.readout.paulis.bias, covariance)
         values, variances = reading.slopes, reading.variances
         if loss is not None and targets is not None and outputs is not None:
             values, variances = loss_reading(reading, loss, outputs, targets)

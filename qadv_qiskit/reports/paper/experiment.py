@@ -19,13 +19,15 @@ from qadv_qiskit.engines.base import Engine
 from qadv_qiskit.engines.factory import load_engine
 from qadv_qiskit.engines.results import Usage
 from qadv_qiskit.errors import InputError
+from qadv_qiskit.figures.shapes import guess_image_shape
+from qadv_qiskit.figures.style import as_png
 from qadv_qiskit.files import write_atomically
 from qadv_qiskit.io.saved_models import save
 from qadv_qiskit.numerics.rows import Array, as_rows
-from qadv_qiskit.reports.audit import audit, guess_image_shape, versions
+from qadv_qiskit.reports.audit import audit
 from qadv_qiskit.reports.paper import figures
 from qadv_qiskit.reports.paper.methods_table import format_table, measure_methods
-from qadv_qiskit.reports.pictures import as_png
+from qadv_qiskit.reports.sections import versions
 from qadv_qiskit.threats import Fidelity
 from qadv_qiskit.training.classifier import QuantumClassifier
 from qadv_qiskit.training.hardening import harden
@@ -232,7 +234,7 @@ def _with_names(classifier: QuantumClassifier, names: list[str] | None) -> Quant
     if not names or len({name.casefold() for name in names}) < len(names):
         return classifier
     named = copy(classifier)
-    named.feature_names_in_ = np.array(names, object)
+    named.model_ = classifier.model_.with_features(len(names), names)
     return named
 
 

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.circuit.library import efficient_su2
 
+from qadv_qiskit.figures.style import BLUE, GREEN, ORANGE, tidy
 from qadv_qiskit.gradients.kappa import kappa_circuit
 from qadv_qiskit.models.model import Model
 from qadv_qiskit.numerics.rows import Array
-from qadv_qiskit.reports.pictures import BLUE, GREEN, ORANGE, tidy
 from qadv_qiskit.training.loop import History
 
 MODEL_NAMES = {"plain": "Paper's model", "paper_defence": "Paper's defence", "hardened": "Hardened"}
@@ -33,7 +33,9 @@ def _drawn(circuit: QuantumCircuit, title: str) -> Figure:
 def classifier_circuit(model: Model, reps: int) -> Figure:
     """Fig. 2: the encoding, the first layer of U(θ), the rest of it, and the measurement."""
     width = model.num_qubits
-    read = [q for q in range(width) if any(term[-1 - q] != "I" for term in model.readout.terms)]
+    read = [
+        q for q in range(width) if any(term[-1 - q] != "I" for term in model.readout.paulis.terms)
+    ]
     circuit = QuantumCircuit(width, len(read))
     circuit.append(Gate("encoding", width, [], "amplitude\nencoding"), range(width))
     circuit.compose(efficient_su2(width, reps=1, skip_final_rotation_layer=True), inplace=True)
@@ -46,7 +48,7 @@ def classifier_circuit(model: Model, reps: int) -> Figure:
 
 def hadamard_circuit(model: Model, row: Array) -> Figure:
     """Fig. 5: the test for one component."""
-    circuit = kappa_circuit(model, row, 1, term=model.readout.terms[0])
+    circuit = kappa_circuit(model, row, 1, term=model.readout.paulis.terms[0])
     return _drawn(circuit, "The Hadamard test: ⟨Z⟩ on the ancilla is κᵢ/2")
 
 

@@ -47,7 +47,9 @@ def plan_differences(request: Request) -> Plan[Reading]:
             found += setting.read_sums(measured, mix)
         found *= np.array([weights, weights**2])[..., None]
         values, variances = found.reshape(2, samples, count, 2, -1).sum(axis=3).mT
-        return probes.reading(values, variances) if probes else Reading(values, variances)
+        return (
+            probes.reading(values, variances) if probes else request.by_features(values, variances)
+        )
 
     def rows_to_run(rows: Array) -> tuple[Array, float]:
         return unit(points(rows)) if probes else points(rows), 0.0

@@ -61,7 +61,7 @@ def plan_echo(request: Request) -> Plan[Reading]:
         assert reading.sum_variances is not None and reading.covariances is not None
         for samples, image in shared:
             units = request.values[samples, None]
-            slopes, sums = encoding.pull_back(units, image), dots(units, image)
+            slopes, sums = request.pull_back(units, image), dots(units, image)
             reading.variances[samples] = np.maximum(reading.variances[samples] - slopes**2, 0)
             reading.sum_variances[samples] = np.maximum(reading.sum_variances[samples] - sums**2, 0)
             reading.covariances[samples] -= sums[..., None] * slopes

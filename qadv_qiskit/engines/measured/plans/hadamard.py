@@ -12,7 +12,7 @@ def needed_terms(request: Request) -> list[tuple[str, Array, Array]]:
     """Each Pauli term that some sum holds: its label, those samples, and its weights there."""
     terms = []
     for label, weights in zip(
-        request.model.readout.terms, np.moveaxis(request.term_weights, 2, 0), strict=True
+        request.model.readout.paulis.terms, np.moveaxis(request.term_weights, 2, 0), strict=True
     ):
         if len(samples := np.flatnonzero(weights.any(axis=1))):
             terms.append((label, samples, weights[samples, :, None]))

@@ -26,7 +26,7 @@ class Setting:
     """
 
     def __init__(self, request: Request, basis: str, columns: list[int]) -> None:
-        self._request, readout = request, request.model.readout
+        self._request, readout = request, request.model.readout.paulis
         self.template = request.template("outputs", basis)
         self._coefficients = readout.coefficients[:, columns]
         masks = [
@@ -77,7 +77,7 @@ def settings(request: Request) -> list[Setting]:
     """Few bases that between them measure every term that the request needs."""
     groups: list[tuple[str, list[int]]] = []
     for column in np.flatnonzero(request.term_weights.any(axis=(0, 1))).tolist():
-        term = request.model.readout.terms[column]
+        term = request.model.readout.paulis.terms[column]
         for index, (basis, columns) in enumerate(groups):
             if (merged := _merged(basis, term)) is not None:
                 groups[index] = merged, [*columns, column]
@@ -89,7 +89,7 @@ def settings(request: Request) -> list[Setting]:
 
 def plan_outputs(request: Request) -> Plan[tuple[Array, Array]]:
     """The outputs and their covariance: one circuit for each row and basis."""
-    parts, bias = settings(request), request.model.readout.bias
+    parts, bias = settings(request), request.model.readout.paulis.bias
     count = len(request.values)
 
     def finish(results: list[Measured]) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from qadv_qiskit.circuits.pubs import Measured, Pub
 from qadv_qiskit.circuits.templates import Kind, Template
 from qadv_qiskit.models.encodings import AmplitudeEncoding
 from qadv_qiskit.models.model import Model
-from qadv_qiskit.numerics.rows import Array
+from qadv_qiskit.numerics.rows import Array, dots
 
 Answer = TypeVar("Answer")
 
@@ -49,9 +49,34 @@ class Request:
     @property
     def term_weights(self) -> Array:
         """The weight of each Pauli term in each sum: (samples, sums, terms)."""
-        weights = self.mix @ self.model.readout.coefficients
-        bound = np.abs(self.mix) @ np.abs(self.model.readout.coefficients)
+        weights = self.mix @ self.model.readout.paulis.coefficients
+        bound = np.abs(self.mix) @ np.abs(self.model.readout.paulis.coefficients)
         return np.where(np.abs(weights) > 1e-14 * bound, weights, 0.0)
+
+    def pull_back(self, units: Array, images: Array) -> Array:
+        """The gradient by the features at unit rows u, from h = Au."""
+        return self.model.preprocessing.pull_back(self.encoding.pull_back(units, images))
+
+    def pull_back_variance(self, units: Array, variances: Array) -> Array:
+        """The variance of `pull_back`, where the entries of h have independent errors."""
+        preprocessing = self.model.preprocessing
+        own = preprocessing.pull_back_variance(variances)
+        mixed, along = preprocessing.pull_back(variances * units), preprocessing.pull_back(units)
+        return 4 * (own - 2 * along * mixed + along**2 * dots(variances, units**2)[..., None])
+
+    def tangents(self) -> Array:
+        """How each unit row moves with each of `features`: (samples, features, amplitudes)."""
+        assert self.features is not None
+        units = self.values[:, None]
+        moves = self.model.preprocessing.columns(self.features, units.shape[2])
+        return moves - dots(units, moves)[..., None] * units
+
+    def by_features(self, gradient: Array, variances: Array) -> Reading:
+        """The reading for derivatives by the circuit's inputs, taken to have independent errors."""
+        preprocessing = self.model.preprocessing
+        return Reading(
+            preprocessing.pull_back(gradient), preprocessing.pull_back_variance(variances)
+        )
 
     def template(self, kind: Kind, basis: str) -> Template:
         """The model's circuit of this kind."""

@@ -8,13 +8,13 @@ from qadv_qiskit.numerics.rows import Array, dots, norms, unit
 
 def reading_from_images(request: Request, images: Array, variances: Array) -> Reading:
     """The reading for h with independent errors; both are (samples, sums, amplitudes)."""
-    encoding, units = request.encoding, request.values[:, None]
+    units = request.values[:, None]
     return Reading(
-        slopes=encoding.pull_back(units, images),
-        variances=np.maximum(encoding.pull_back_variance(units, variances), 0),
+        slopes=request.pull_back(units, images),
+        variances=np.maximum(request.pull_back_variance(units, variances), 0),
         sums=dots(units, images),
         sum_variances=dots(units**2, variances),
-        covariances=encoding.pull_back(units, variances * units),
+        covariances=request.pull_back(units, variances * units),
     )
 
 
@@ -30,7 +30,7 @@ class Probes:
         self._tangents = None
         self.count: int = request.values.shape[1]
         if request.features is not None:
-            self._tangents = request.encoding.tangents(request.values, request.features)
+            self._tangents = request.tangents()
             self.count = request.features.shape[1]
 
     def vectors(self, samples: Array, numbers: Array) -> Array:

@@ -64,7 +64,7 @@ def plan_shifts(request: Request, weights: bool = False) -> Plan[Reading]:
             np.add.at(slopes, (angles, samples), (values[0::2] - values[1::2]) / 2)
             np.add.at(variances, (angles, samples), (spread[0::2] + spread[1::2]) / 4)
         sums = range(request.mix.shape[1])
-        return Reading(
+        return (Reading if weights else request.by_features)(
             np.stack([chain(slopes[..., j], 1) for j in sums], axis=1),
             np.stack([chain(variances[..., j], 2) for j in sums], axis=1),
         )

@@ -1,0 +1,34 @@
+"""The certifiers, cheapest first. Each sees only the rows that those before it left undecided."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from qadv_qiskit.certificates.attacking import GradientAttack
+from qadv_qiskit.certificates.lipschitz import LipschitzBound
+from qadv_qiskit.certificates.nearest import NearestState
+from qadv_qiskit.certificates.problem import Certifier, Findings, Problem
+
+ATTACK = GradientAttack()
+CERTIFIERS: list[Certifier] = [
+    NearestState(),
+    LipschitzBound(),
+    ATTACK,
+]
+
+
+def decide(problem: Problem, certifiers: Sequence[Certifier] = CERTIFIERS) -> Findings:
+    """What the certifiers that apply find between them."""
+    findings = Findings.nothing(problem.rows)
+    for certifier in certifiers:
+        if not len(numbers := np.flatnonzero(findings.undecided)):
+            break
+        rest = problem if len(numbers) == len(problem) else problem[numbers]
+        if certifier.applies(rest):
+            findings.record(numbers, certifier.decide(rest), rest.rows)
+    return findings
+
+
+def can_prove(problem: Problem) -> bool:
+    """Whether any certifier could prove a row of this problem robust."""
+    return any(c.applies(problem) for c in CERTIFIERS if c is not ATTACK)

@@ -1,0 +1,1 @@
+"""Matplotlib figures of results. Matplotlib itself is imported only when one is drawn."""

@@ -1,0 +1,33 @@
+"""How hard a gradient attack tries."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from qadv_qiskit.search.target import Target
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The length of a search.
+
+    Attributes:
+        restarts: The number of starts, the first of which is the row itself.
+        least_progress: If given, the search stops where it gains nothing more, and restarts only
+            on rows that have lost at least this share of their margin.
+    """
+
+    steps: int = 1
+    restarts: int = 1
+    least_progress: float | None = None
+
+    @staticmethod
+    def usual(target: Target) -> Effort:
+        """The default for a classifier on its engine."""
+        if not target.engine.simulates:  # each step is paid for
+            return Effort(5, 1)
+        rivals = len(target.classes) - 1
+        if target.takes_states:  # a quadratic form has few local maxima
+            return Effort(30, max(2, rivals), least_progress=0.7)
+        # Outputs oscillate with gate angles, so there the start matters more than the steps.
+        return Effort(15, max(6, rivals), least_progress=0.0)
