@@ -11,8 +11,8 @@ from qadv_qiskit.certificates.problem import Problem
 from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.threats.balls import Ball
 
-_ROUNDS = 12
-_CLOSE_ENOUGH = 1.02
+_ROUNDS = 16
+_CLOSE_ENOUGH = 1.001
 
 
 class Radii(NamedTuple):

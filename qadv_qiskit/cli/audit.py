@@ -117,9 +117,9 @@ def audit(model: str, data: str, *, out: Path, dry_run: bool, **rest: Any) -> No
     def take(*names: str) -> dict[str, Any]:
         return {name: rest.pop(name) for name in names}
 
-    check_report_name(out)
     if out.resolve() in (Path(model).resolve(), Path(data).resolve()):
         raise InputError(f"--out would overwrite {out}, which is an input.")
+    check_report_name(out)
     loaded = _model(model, **take("observable", "inputs", "weights", "classes"))
     rows, labels, names = _samples(loaded, data, **take("label", "columns", "drop", "data_dir"))
     if names and loaded.features.names is None:

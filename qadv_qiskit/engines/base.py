@@ -113,7 +113,7 @@ class Engine(ABC):
 class CountingEngine(Engine):
     """Stands in for an engine while an algorithm is priced.
 
-    Its outputs are zeros, on the boundary between the classes, so no algorithm stops early.
+    Its outputs are zeros, with wide error bars, so no algorithm stops early.
 
     Attributes:
         usage: The most that the calls so far would have used.
@@ -134,7 +134,9 @@ class CountingEngine(Engine):
         return self._engine.pays_by_feature(model)
 
     def outputs(self, model: Model, batch: Batch) -> Outputs:
-        return Outputs(self._count(model, batch, "outputs"))
+        values = self._count(model, batch, "outputs")
+        count, width = values.shape
+        return Outputs(values, np.broadcast_to(np.eye(width), (count, width, width)))
 
     def input_gradient(
         self,

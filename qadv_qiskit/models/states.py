@@ -54,7 +54,7 @@ def as_array(items: list[Any]) -> Array:
 def is_complex(X: Any) -> bool:
     """Whether `X` holds complex numbers, even if they have no imaginary part."""
     try:
-        return np.iscomplexobj(detached(X))
+        return np.asarray(detached(X)).dtype.kind == "c"
     except ValueError:  # rows of unequal length, which the check of the rows reports
         return False
 

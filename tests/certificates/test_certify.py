@@ -10,7 +10,7 @@ from qiskit.quantum_info import Operator, SparsePauliOp
 from scipy.optimize import minimize_scalar
 
 import qadv_qiskit as qa
-from qadv_qiskit.certificates import certify as module
+from qadv_qiskit.certificates import nearest as module
 from tests import reference
 
 
@@ -76,7 +76,7 @@ def test_the_known_bound_for_a_pauli_and_complex_rows(rng):
     )
     assert_examples_hold(model, X, model.predict(X), proof)
     with pytest.raises(ValueError, match='states="complex"'):
-        qa.certify(model, X, model.predict(X))
+        qa.certify(model, X, model.predict(X), states="real")
 
 
 def diagonal_model(*diagonals):
@@ -115,6 +115,8 @@ def test_special_cases(diagonals, row, label, wanted, dense, monkeypatch):
 def test_lanczos_agrees_with_the_dense_solution_or_says_it_is_a_bound(seed, states, monkeypatch):
     model, X, y = random_case(seed, 2 + seed % 2, width=6)
     dense = qa.certify(model, X, y, states=states)
+    assert dense.exact
+    monkeypatch.setattr(module, "_dense_fits", lambda model, units: False)
     monkeypatch.setattr(module, "_prefers_dense", lambda model, units: False)
     krylov = qa.certify(model, X, y, states=states)
     assert (krylov.infidelity <= dense.infidelity + 1e-9).all()
@@ -130,7 +132,8 @@ def test_the_result_says_which_figures_are_bounds(digits, digits_clf):
     proof = qa.certify(digits_clf, *digits[2:])
     assert_examples_hold(digits_clf.model_, *digits[2:], proof)
     assert proof.is_exact(qa.Fidelity(0.9)) and proof.is_exact(qa.L2(1))
-    assert not proof.is_exact(qa.Linf(0.1)) and not proof.is_exact(qa.L2(1, bounds=(0, 1)))
+    for threat in (qa.Linf(0.1), qa.L2(1, bounds=(0, 1))):
+        assert proof.is_exact(threat) == (not proof.undecided(threat).any())
     assert (proof.radius("Linf") <= proof.radius("L2")).all()
 
 

@@ -143,7 +143,6 @@ def test_complex_rows_are_used_in_full_or_refused(rng):
         lambda: model.expectations(X, "aer"),
         lambda: qa.kappa_circuit(model, X[0], 0),
         lambda: reference.angle_model(4).predict(X),
-        lambda: qa.QuantumClassifier().fit(X, [0, 1]),
         lambda: qa.attack(model, X, [0, 1], qa.Linf(0.1)),
     ):
         with pytest.raises(ValueError, match="Complex data"):

@@ -25,7 +25,8 @@ from qiskit.quantum_info import (
 )
 
 import qadv_qiskit as qa
-from qadv_qiskit.engines.exact import adjoint, simulator
+from qadv_qiskit.engines.exact import adjoint, amplitudes, simulator
+from qadv_qiskit.engines.exact.simulators import simulator_for
 from qadv_qiskit.models.losses import Squared
 from tests import reference
 
@@ -89,7 +90,7 @@ def test_gates_outside_the_light_cone_change_no_answer(seed, with_inputs, label)
     if with_inputs:
         circuits = (model.bound_circuit.assign_parameters(row) for row in X)
         wanted = state_fidelity(*map(Statevector, circuits))
-        assert simulator.simulator_for(model).overlaps(X[:1], X[1:]) == pytest.approx(wanted)
+        assert simulator_for(model).overlaps(X[:1], X[1:]) == pytest.approx(wanted)
 
 
 @pytest.mark.parametrize("with_inputs", [False, True])
@@ -107,7 +108,7 @@ def test_programs_with_the_weights_frozen_in(way, with_inputs, monkeypatch):
     for seed in range(4):
         model, X = random_model(seed, with_inputs, width=7, length=30)
         check(model, X[: 1 + seed % 2])
-        assert simulator.simulator_for(model)._bound.program is chosen[-1]
+        assert simulator_for(model).bound.program is chosen[-1]
 
 
 @pytest.mark.parametrize("dtype", [float, complex])
@@ -117,7 +118,7 @@ def test_the_forms_of_diagonal_observables(dtype, width):
     for some in (observables[:1], observables):
         model = reference.amplitude_model(5, some)
         wanted = reference.forms(model)[:, :width, :width]
-        found = simulator.simulator_for(model).forms(width, dtype)
+        found = simulator_for(model).forms(width, dtype)
         np.testing.assert_allclose(found, wanted if dtype is complex else wanted.real, atol=1e-12)
 
 
@@ -131,7 +132,7 @@ def test_light_cones_of_random_circuits_on_aer(seed):
 
 @pytest.mark.parametrize("with_inputs", [False, True])
 def test_the_paths_for_little_memory(with_inputs, monkeypatch):
-    for module in (adjoint, simulator):
+    for module in (adjoint, amplitudes):
         monkeypatch.setattr(module, "STORE_BYTES", 0)
     monkeypatch.setattr(simulator, "CHUNK_AMPLITUDES", 1)
     model, X = random_model(1, with_inputs)
@@ -195,7 +196,7 @@ def test_many_rows_give_what_single_rows_do(width, count, rng):
 
 def test_past_the_qubit_limit_the_refusal_says_how_much_memory():
     with pytest.raises(ValueError, match=r"30 qubits would need about 512 GiB"):
-        qa.Model(QuantumCircuit(30), reference.z0(30))
+        qa.Model(QuantumCircuit(30), reference.z0(30)).predict([[1, 0]])
     with pytest.raises(ValueError, match="GiB"):
         qa.QuantumClassifier(num_qubits=40).fit([[1, 0], [0, 1]], [0, 1])
     wide = reference.angle_model(21)

@@ -70,8 +70,8 @@ def test_damaged_and_newer_files():
         with pytest.raises(qa.QadvError, match="is damaged"):
             qa.load("bad")
     with zipfile.ZipFile("newer", "w") as archive:
-        archive.writestr("header.json", json.dumps({"format": "qadv-model", "version": 2}))
-    with pytest.raises(qa.QadvError, match="newer format version 2"):
+        archive.writestr("header.json", json.dumps({"format": "qadv-model", "version": 3}))
+    with pytest.raises(qa.QadvError, match="newer format version 3"):
         qa.load("newer")
 
 

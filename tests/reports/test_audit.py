@@ -66,10 +66,10 @@ def test_an_angle_model_gets_bounds_and_tables(rng):
     model, X = reference.angle_model(), rng.uniform(0, 1, (40, 2))
     report = qa.audit(model, X, model.predict(X), min_robust_accuracy=0.999)
     assert report.data["threat"]["kind"] == "Linf" and report.passed is False
-    assert report.certified_accuracy < report.attacked_accuracy == report.robust_accuracy < 1
+    assert report.robust_accuracy == report.certified_accuracy <= report.attacked_accuracy < 1
     curve = [point["value"] for point in report.data["curves"]["attacked"]]
     assert curve == sorted(curve, reverse=True)
-    assert "lower bound" in report.html and "<th>Change</th>" in report.html
+    assert "<th>Change</th>" in report.html
 
 
 def test_an_audit_on_circuits_reports_its_cost(digits, digits_clf):

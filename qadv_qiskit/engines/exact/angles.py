@@ -21,5 +21,5 @@ class AngleSimulator(StateVectorSimulator):
     def _back_to_values(
         self, run: Pass, states: Array, duals: Array, entries: Array, values: Array
     ) -> Array:
-        _, by_angle = run.slopes(states, duals, weights=False)
+        _, by_angle = run.derivatives(states, duals, weights=False)
         return self._model.gates.varying.pull_back(entries, by_angle)[: values.shape[1]].T

@@ -187,7 +187,7 @@ class StateVectorSimulator(Simulator):
             result = []
             for weights in self._sums(mix, outputs[rows], rows):
                 duals = self._readout.apply(states, weights)
-                shared, varying = run.slopes(states, duals, weights=True, separate=separate)
+                shared, varying = run.derivatives(states, duals, weights=True, separate=separate)
                 gradient = gates.shared.pull_back(self._shared_entries, shared)
                 if len(varying):
                     more = gates.varying.pull_back(entries, varying)[values.shape[1] :]

@@ -82,7 +82,7 @@ class EstimatorEngine(Engine):
         self.shots, self.gradient = profile.shots, profile.gradient
         errors = executor.device.errors
         self._gate_error = 0.0 if errors is None else errors.typical_gate()
-        self.faithful = self._gate_error == 0
+        self.faithful = not executor.device.noisy
         self.noisy = self.shots is not None or not self.faithful
         self.real = profile.kind != "fake" and executor.device.rep_delay is not None
 
