@@ -8,6 +8,7 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from qadv_qiskit.attacks.attack import attack
     from qadv_qiskit.certificates.certify import certify
+    from qadv_qiskit.circuits.noise_models import gate_noise
     from qadv_qiskit.engines.factory import load_engine
     from qadv_qiskit.engines.results import Usage
     from qadv_qiskit.errors import QadvError
@@ -37,6 +38,7 @@ _HOMES = {
     "audit": "reports.audit",
     "certify": "certificates.certify",
     "estimate_cost": "gradients.queries",
+    "gate_noise": "circuits.noise_models",
     "harden": "training.hardening",
     "input_gradient": "gradients.queries",
     "kappa_circuit": "gradients.kappa",
@@ -62,6 +64,7 @@ __all__ = [
     "audit",
     "certify",
     "estimate_cost",
+    "gate_noise",
     "harden",
     "input_gradient",
     "kappa_circuit",

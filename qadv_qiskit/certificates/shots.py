@@ -12,6 +12,7 @@ from scipy.special import betaincinv
 
 from qadv_qiskit.models.decisions import Contest
 from qadv_qiskit.models.model import Model
+from qadv_qiskit.models.noise import measured_readout
 from qadv_qiskit.models.readouts import Readout
 
 
@@ -57,7 +58,8 @@ def handicapped(model: Model, own: int, shots: int, confidence: float) -> Handic
     """The model that picks class `own` only where `shots` would, with that probability."""
     contests = model.decision.contests(own)
     risk = (1 - confidence) / len(contests)
-    needed = [_needed_margin(model.readout, contest, shots, risk) for contest in contests]
+    measured = measured_readout(model)
+    needed = [_needed_margin(measured, contest, shots, risk) for contest in contests]
     weights = np.array([contest.weights for contest in contests])
     shift = np.linalg.lstsq(weights, np.array([margin for margin, _ in needed]))[0]
     lowered = model.replace(readout=model.readout.with_bias(model.readout.bias - shift))

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import Kraus, SuperOp
 
-from qadv_qiskit.circuits.channels import Channel, kraus_of
-from qadv_qiskit.circuits.steps import Step, circuit_of, flattened, steps_of, transpiled
+from qadv_qiskit.circuits.channels import Channel, is_channel, kraus_of
+from qadv_qiskit.circuits.steps import Step, circuit_of, flattened, moved, steps_of, transpiled
 from qadv_qiskit.errors import InputError, check_choice, check_number
 from qadv_qiskit.numerics.rows import Array
 
@@ -69,9 +69,14 @@ def gate_noise(strength: float, kind: str = "depolarizing") -> Any:
 
 
 class Errors:
-    """The errors of a `NoiseModel`, looked up as Aer does. Its tables have no public names."""
+    """The errors of a `NoiseModel`, looked up as Aer does. Its tables have no public names.
 
-    def __init__(self, noise: Any) -> None:
+    Args:
+        physical: For each qubit of the circuit, its number in the noise model.
+    """
+
+    def __init__(self, noise: Any, physical: Sequence[int]) -> None:
+        self._physical = physical
         self._noise, self.names = noise, set(noise.noise_instructions)
         self._kraus: dict[str, Array] = {}
         if wide := [qubits for qubits in noise._local_readout_errors if len(qubits) > 1]:
@@ -87,7 +92,8 @@ class Errors:
 
     def after(self, name: str | None, qubits: tuple[int, ...]) -> Array | None:
         """The Kraus operators of one instruction's error. A local one outranks the general one."""
-        error = self._noise._local_quantum_errors.get(name, {}).get(qubits)
+        physical = tuple(self._physical[qubit] for qubit in qubits)
+        error = self._noise._local_quantum_errors.get(name, {}).get(physical)
         if error is None and (error := self._noise._default_quantum_errors.get(name)) is None:
             return None
         if error.num_qubits != len(qubits):
@@ -106,12 +112,12 @@ class Errors:
             if (kraus := self.after(self.name_of(step.operation), step.qubits)) is not None:
                 yield Step(Channel(step.qubits, kraus).operation, step.qubits)
 
-    def reading(self, num_qubits: int) -> dict[int, Array]:
+    def reading(self) -> dict[int, Array]:
         """As in `NoisySteps`: the quantum error on "measure", and then the readout error."""
         found = {}
-        for qubit in range(num_qubits):
+        for qubit, physical in enumerate(self._physical):
             local = self._noise._local_readout_errors
-            readout = local.get((qubit,), self._noise._default_readout_error)
+            readout = local.get((physical,), self._noise._default_readout_error)
             before = self.after("measure", (qubit,))
             if readout is None and before is None:
                 continue
@@ -151,8 +157,13 @@ def _check_couplers(errors: Errors, steps: Iterable[Step]) -> None:
             )
 
 
-def under_noise_model(circuit: QuantumCircuit, noise: Any) -> NoisySteps:
-    """A circuit with a `NoiseModel`'s errors. Qubit q has the errors of the model's qubit q.
+def _after_passes(passes: Any, steps: list[Step], physical: Sequence[int]) -> list[Step]:
+    placed = passes.run(circuit_of(moved(steps, physical), max(physical) + 1))
+    return moved(steps_of(placed), {place: qubit for qubit, place in enumerate(physical)})
+
+
+def under_noise_model(circuit: QuantumCircuit, noise: Any, physical: Sequence[int]) -> NoisySteps:
+    """A circuit with a `NoiseModel`'s errors. Qubit q has those of qubit `physical[q]` there.
 
     A gate whose name or label has errors stays as it is. The others are written in the gates that
     have them, with no optimisation.
@@ -160,26 +171,31 @@ def under_noise_model(circuit: QuantumCircuit, noise: Any) -> NoisySteps:
     Raises:
         InputError: If the errors would never be applied.
     """
-    errors, width = Errors(noise), circuit.num_qubits
+    errors, width = Errors(noise, physical), circuit.num_qubits
 
     def whole(operation: Any) -> bool:
         return errors.name_of(operation) is not None or operation.name in _NOT_GATES
 
     steps = list(flattened(steps_of(circuit), whole))
-    gate_names = errors.names - _NOT_GATES
-    if gate_names:
+    standing = _count_channels(steps)
+    if gate_names := errors.names - _NOT_GATES:
         options = {"basis_gates": _basis(noise, errors.names), "qubits_initially_zero": False}
         steps, _ = transpiled(steps, width, whole, optimization_level=0, **options)
     if (passes := noise._pass_manager()) is not None:  # such as the relaxation during a delay
         _check_couplers(errors, steps)
-        steps = list(flattened(steps_of(passes.run(circuit_of(steps, width))), whole))
-    result = NoisySteps(list(errors.inserted(steps)), errors.reading(width))
-    if all(len(step.qubits) == 1 for step in steps) and result.reading:
+        steps = list(flattened(_after_passes(passes, steps, physical), whole))
+    result = NoisySteps(list(errors.inserted(steps)), errors.reading())
+    if all(len(step.qubits) == 1 for step in steps):
         gate_names -= noise._2qubit_instructions
-    if gate_names and len(result.steps) == len(steps):
+    only_misread = bool(result.reading) and not gate_names
+    if _count_channels(result.steps) == standing and not (only_misread or noise.is_ideal()):
         raise InputError(
-            f"The noise model has errors on {sorted(gate_names)}, which would never be applied: "
-            f"the circuit is written in {sorted({step.operation.name for step in steps})}, on "
-            f"qubits 0 to {width - 1}."
+            f"The noise model has errors on {sorted(gate_names or errors.names)}, which would "
+            f"never be applied: the circuit is written in "
+            f"{sorted({step.operation.name for step in steps})}, on qubits {list(physical)}."
         )
     return result
+
+
+def _count_channels(steps: Iterable[Step]) -> int:
+    return sum(is_channel(step.operation) for step in steps)

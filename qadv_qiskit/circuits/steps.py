@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from qiskit import transpile
@@ -24,10 +24,15 @@ class Step(NamedTuple):
     qubits: tuple[int, ...]
 
 
-def steps_of(circuit: QuantumCircuit, wires: Sequence[int] | None = None) -> list[Step]:
-    """A circuit's own instructions, on `wires` if they are given."""
-    number = dict(zip(circuit.qubits, wires or range(circuit.num_qubits), strict=True))
+def steps_of(circuit: QuantumCircuit) -> list[Step]:
+    """A circuit's own instructions."""
+    number = {qubit: index for index, qubit in enumerate(circuit.qubits)}
     return [Step(item.operation, tuple(number[q] for q in item.qubits)) for item in circuit.data]
+
+
+def moved(steps: Iterable[Step], wires: Sequence[int] | Mapping[int, int]) -> list[Step]:
+    """The steps, with each qubit q on `wires[q]`."""
+    return [Step(operation, tuple(wires[q] for q in qubits)) for operation, qubits in steps]
 
 
 def circuit_of(steps: Iterable[Step], num_qubits: int) -> QuantumCircuit:
@@ -51,7 +56,7 @@ def flattened(steps: Iterable[Step], whole: Callable[[Any], bool]) -> Iterator[S
         elif whole(operation) or _is_elementary(operation):
             yield Step(operation, qubits)
         elif (definition := exact_definition(operation)) is not None:
-            yield from flattened(steps_of(definition, qubits), whole)
+            yield from flattened(moved(steps_of(definition), qubits), whole)
         elif free_parameters(operation):
             yield Step(operation, qubits)
         else:
@@ -62,6 +67,16 @@ def _is_elementary(operation: Any) -> bool:
     """Whether the transpiler has an exact circuit for it."""
     standard = getattr(operation, "_standard_gate", None) is not None
     return standard or operation.name in ("delay", "annotated")
+
+
+def with_plain_channels(circuit: QuantumCircuit) -> QuantumCircuit:
+    """The circuit with Aer's errors as "kraus" instructions. QPY would keep them only to 1e-8."""
+    result = circuit.copy()
+    for index, item in enumerate(circuit.data):
+        if not item.is_standard_gate() and is_channel(item.operation):
+            channel = Channel(tuple(range(len(item.qubits))), kraus_operators(item.operation))
+            result.data[index] = item.replace(operation=channel.operation)
+    return result
 
 
 def transpiled(

@@ -10,6 +10,7 @@ from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qadv_qiskit.circuits.gates import Angle, Gate, GateList, Rotation, light_cone
 from qadv_qiskit.circuits.loading import Loader, append_controlled_z
+from qadv_qiskit.errors import InputError
 from qadv_qiskit.numerics.rows import Array
 
 Kind = Literal["outputs", "hadamard", "echo"]
@@ -48,6 +49,13 @@ class Template:
     kind: Kind
     basis: str
     loader: Loader | None
+
+    def __post_init__(self) -> None:
+        if self.gates.is_noisy:
+            raise InputError(
+                "This model holds noise channels, which only the exact engine runs. A circuit "
+                "engine brings its own noise: give it model.noise_free."
+            )
 
     @cached_property
     def _cone(self) -> list[Gate]:

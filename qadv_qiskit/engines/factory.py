@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from qadv_qiskit.circuits.noise_models import NoisySteps
 from qadv_qiskit.engines.base import Engine, EngineLike
 from qadv_qiskit.engines.exact.engine import ExactEngine
 from qadv_qiskit.errors import InputError, check_count, suggestion
 from qadv_qiskit.files import PathLike
+from qadv_qiskit.models.model import Model
 
 EXACT = ExactEngine()
 # Real devices that were given by name or object in place of an engine. Each keeps one engine,
@@ -102,3 +104,10 @@ def as_engine(engine: EngineLike) -> Engine:
     if made.real:
         _implicit[key] = engine, made
     return made
+
+
+def noisy_circuit(model: Model, noise: Any, layout: Any) -> NoisySteps:
+    """The model's circuit as it runs under the arguments of `Model.with_noise`."""
+    from qadv_qiskit.engines.execution.calibration import noisy_steps
+
+    return noisy_steps(model, noise, layout)

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 
+from qadv_qiskit.circuits.steps import with_plain_channels
 from qadv_qiskit.io.members import Members
 from qadv_qiskit.models.decisions import DECISIONS
 from qadv_qiskit.models.features import Features
 from qadv_qiskit.models.layout import Layout
 from qadv_qiskit.models.model import Model
+from qadv_qiskit.models.noise import as_written, with_noisy_circuit
 from qadv_qiskit.models.preprocessing import Affine
 from qadv_qiskit.models.readouts import READOUTS
 
@@ -19,7 +21,11 @@ Header = dict[str, Any]
 
 def write_stored_model(model: Model, members: Members) -> Header:
     """Add the model's members, and return its entries of the header."""
-    members.put_circuit("circuit", model.circuit)
+    if model.before_noise is not None:
+        members.put_circuit("noise/circuit", model.circuit)
+        members.put_arrays("noise/", {"offsets": np.array(model.before_noise.offsets)})
+        model = as_written(model)
+    members.put_circuit("circuit", with_plain_channels(model.circuit))
     members.put_arrays("", {"weights": model.weights})
     members.put_arrays("readout/", model.readout.arrays())
     members.put_arrays("preprocessing/", model.preprocessing.arrays())
@@ -75,5 +81,7 @@ def read_stored_model(header: Header, members: Members) -> Model:
         preprocess=Affine(**preprocessing) if preprocessing else None,
         decision=_named(DECISIONS, header["decision"])(len(header["classes"])),
     )
+    if noise := members.arrays("noise/"):
+        model = with_noisy_circuit(model, members.circuit("noise/circuit"), noise["offsets"])
     layout = header["layout"] and Layout(**_with_tuples(header["layout"]))
     return model.replace(features=Features(**_with_tuples(header["features"])), layout=layout)

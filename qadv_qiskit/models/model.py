@@ -19,6 +19,13 @@ from qadv_qiskit.models.encodings import AmplitudeEncoding, AngleEncoding, Batch
 from qadv_qiskit.models.features import Features
 from qadv_qiskit.models.labels import check_classes, label_positions
 from qadv_qiskit.models.layout import Layout
+from qadv_qiskit.models.noise import (
+    BeforeNoise,
+    add_noise,
+    as_written,
+    check_noisy_size,
+    without_noise,
+)
 from qadv_qiskit.models.parameters import (
     input_parameters,
     weight_values,
@@ -47,7 +54,7 @@ class Model(ReadOnlyArrays):
 
     Args:
         circuit: Barriers and final measurements are ignored. A transpiled circuit is read as the
-            logical circuit that it came from, on its active qubits.
+            logical circuit that it came from, on its active qubits. It may hold channels.
         observables: One or several Pauli sums, labels or Hermitian matrices. With one, a positive
             output means `classes[0]`; with several, the largest wins. A bias is an identity term.
         weights: The values of the Parameters that are not inputs, in the order of
@@ -85,6 +92,7 @@ class Model(ReadOnlyArrays):
     weight_parameters: tuple[Parameter, ...]
     weights: Array
     layout: Layout | None
+    before_noise: BeforeNoise | None
     computation: Computation
     _circuit: QuantumCircuit
 
@@ -136,6 +144,7 @@ class Model(ReadOnlyArrays):
             inputs=data,
             weight_parameters=free,
             layout=layout,
+            before_noise=None,
             computation=Computation(),
             _circuit=circuit.copy(),
         )
@@ -147,7 +156,7 @@ class Model(ReadOnlyArrays):
 
     def __repr__(self) -> str:
         return (
-            f"Model({self.num_qubits} qubits, {self.describe_input()}, "
+            f"Model({self.num_qubits} {'noisy ' * self.is_noisy}qubits, {self.describe_input()}, "
             f"{len(self.weights)} weights, classes {self.classes.tolist()})"
         )
 
@@ -186,8 +195,11 @@ class Model(ReadOnlyArrays):
     @property
     def bound_circuit(self) -> QuantumCircuit:
         """A copy of the circuit with the weights in place."""
+        return self._bound(self._circuit)
+
+    def _bound(self, circuit: QuantumCircuit) -> QuantumCircuit:
         values = dict(zip(self.weight_parameters, self.weights, strict=True))
-        return self._circuit.assign_parameters(values)
+        return circuit.assign_parameters(values, strict=False)
 
     @property
     def observables(self) -> tuple[SparsePauliOp, ...]:
@@ -261,8 +273,57 @@ class Model(ReadOnlyArrays):
         """The same model with its weights written into the circuit."""
         circuit = self.bound_circuit
         gates = GateList(circuit, self.inputs or (), ())
-        no_weights = weight_values(None, ())
-        return self.replace(_circuit=circuit, gates=gates, weights=no_weights, weight_parameters=())
+        if (before := self.before_noise) is not None:
+            before = before._replace(circuit=self._bound(before.circuit))
+        return self.replace(
+            _circuit=circuit,
+            gates=gates,
+            weights=weight_values(None, ()),
+            weight_parameters=(),
+            before_noise=before,
+        )
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether the circuit holds channels, its own or those of `with_noise`."""
+        return self.gates.is_noisy
+
+    @property
+    def noise_free(self) -> Self:
+        """The same model, with these weights, and with no channel or readout error."""
+        return without_noise(self)
+
+    def with_noise(self, noise: Any, *, layout: Any = None) -> Self:
+        """The same model under noise, which the exact engine simulates exactly.
+
+        The input state of an amplitude-encoded model is taken as given. This noise replaces that
+        of an earlier call. Channels that were written into the circuit stay.
+
+        Args:
+            noise: An Aer `NoiseModel`, with its readout errors; or a backend or the name of a fake
+                device, for which the circuit is placed and routed.
+            layout: For each qubit, its number in the noise model or on the device.
+
+        Returns:
+            A model whose `circuit` holds the errors as channels. Its weights are still free.
+
+        Raises:
+            InputError: If the errors would never be applied, or the circuit does not fit.
+            SizeError: Past 12 qubits.
+
+        Example:
+            >>> import qadv_qiskit as qa
+            >>> circuit = QuantumCircuit(2)
+            >>> _ = circuit.cx(1, 0)
+            >>> noisy = Model(circuit, "IZ").with_noise(qa.gate_noise(0.1))
+            >>> noisy.expectations([[1, 0, 0, 0]]).round(3).tolist()
+            [[0.9]]
+        """
+        from qadv_qiskit.engines.factory import noisy_circuit
+
+        check_noisy_size(self)
+        written = as_written(self)
+        return add_noise(written, noisy_circuit(written, noise, layout))
 
     def variables(self, values: Array) -> Array:
         """The inputs and then the weights, a column a sample: what `gates.varying` takes."""

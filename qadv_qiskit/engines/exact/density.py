@@ -54,7 +54,7 @@ class Adjoint:
 
     Args:
         observe: From the final states to the observables to differentiate. Each entry of its
-            list has a column for each state.
+            list has a column for each state, or one for all.
         weights: Whether the angles that depend on the weights alone are wanted too.
     """
 
@@ -68,6 +68,7 @@ class Adjoint:
     ) -> None:
         self._angles, self._observe, self._weights = angles, observe, weights
         self._stages, self._start = stages, states
+        self._columns = max(states.shape[1], angles.varying.shape[1])
         self._observables: list[Array] = []
         self._found: list[Angles] = []
 
@@ -78,8 +79,7 @@ class Adjoint:
         return self._found
 
     def _differentiate(self, stages: Sequence[Stage], states: Array) -> None:
-        columns = max(states.shape[1], self._angles.varying.shape[1])
-        if len(stages) > 2 and 8 * len(states) * columns * len(stages) > STORE_BYTES:
+        if len(stages) > 2 and 8 * len(states) * self._columns * len(stages) > STORE_BYTES:
             first, second = stages[: len(stages) // 2], stages[len(stages) // 2 :]
             self._differentiate(second, forward(first, self._angles, states))
             self._differentiate(first, states)
@@ -94,10 +94,10 @@ class Adjoint:
             self._step_back(stage, trail.pop())
 
     def _begin(self, final: Array) -> None:
-        self._observables = self._observe(final)
+        self._observables = list(self._observe(final))
         self._found = [
-            Angles(*(np.zeros((len(values), observables.shape[1])) for values in self._angles))
-            for observables in self._observables
+            Angles(*(np.zeros((len(values), self._columns)) for values in self._angles))
+            for _ in self._observables
         ]
 
     def _step_back(self, stage: Stage, states: Array) -> None:

@@ -70,6 +70,10 @@ class Simulator(ABC):
         """A for each output, on the first `width` amplitudes. For floats, its real part."""
         raise InputError("Only an amplitude-encoded model is a quadratic form.")
 
+    def tail_forms(self) -> Array:
+        """The observables just after the last gate that takes data: (outputs, N, N), with bias."""
+        raise InputError("Only a noisy model has its observables taken back through its circuit.")
+
 
 def needed_gates(model: Model) -> list[Gate]:
     """The gates on which the outputs, or the fidelity between two rows' states, depend."""

@@ -5,10 +5,12 @@ from weakref import WeakKeyDictionary
 
 from qadv_qiskit.engines.exact.amplitudes import AmplitudeSimulator
 from qadv_qiskit.engines.exact.angles import AngleSimulator
+from qadv_qiskit.engines.exact.noisy import NoisyAmplitudeSimulator, NoisyAngleSimulator
 from qadv_qiskit.engines.exact.purified import PurifiedSimulator
 from qadv_qiskit.engines.exact.simulator import Simulator
 from qadv_qiskit.models.encodings import MAX_QUBITS, AmplitudeEncoding, PurifiedEncoding
 from qadv_qiskit.models.model import Computation, Model
+from qadv_qiskit.models.noise import noisy_size_fits
 
 _simulators: WeakKeyDictionary[Computation, Simulator] = WeakKeyDictionary()
 
@@ -26,6 +28,8 @@ def _purified(model: Model) -> Simulator:
 # The first that accepts a model simulates it.
 SIMULATORS: list[tuple[Callable[[Model], bool], Callable[[Model], Simulator]]] = [
     (_is_purified, _purified),
+    (NoisyAmplitudeSimulator.accepts, NoisyAmplitudeSimulator),
+    (NoisyAngleSimulator.accepts, NoisyAngleSimulator),
     (AmplitudeSimulator.accepts, AmplitudeSimulator),
     (AngleSimulator.accepts, AngleSimulator),
 ]
@@ -41,4 +45,4 @@ def simulator_for(model: Model) -> Simulator:
 
 def can_simulate(model: Model) -> bool:
     """Whether the model is within the exact engine's size limit."""
-    return model.num_qubits <= MAX_QUBITS
+    return noisy_size_fits(model) if model.is_noisy else model.num_qubits <= MAX_QUBITS

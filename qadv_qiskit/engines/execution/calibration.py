@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from qiskit.circuit.library import SwapGate
+from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
 from qadv_qiskit.circuits.gates import Gate, GateList, light_cone
-from qadv_qiskit.circuits.noise_models import Errors, NoisySteps
-from qadv_qiskit.circuits.steps import Step, circuit_of, flattened, transpiled
+from qadv_qiskit.circuits.noise_models import Errors, NoisySteps, under_noise_model
+from qadv_qiskit.circuits.steps import Step, circuit_of, flattened, moved, transpiled
+from qadv_qiskit.engines.execution.backends import fake_backend
 from qadv_qiskit.engines.execution.layout import ErrorMap
 from qadv_qiskit.engines.execution.noise import CalibratedNoise
 from qadv_qiskit.engines.execution.patch import Patch
-from qadv_qiskit.errors import InputError, SizeError
+from qadv_qiskit.errors import InputError, InputTypeError, SizeError, check_count
+from qadv_qiskit.models.model import Model
 
 _OPTIMIZATION_LEVEL = 2  # the circuit engines' default
 
@@ -27,10 +31,10 @@ def _steps(gates: GateList, some: Sequence[Gate]) -> list[Step]:
     return list(flattened((Step(gates.operation(gate), gate.qubits) for gate in some), _never))
 
 
-def _swaps(start: Sequence[int], end: Sequence[int]) -> Iterator[Step]:
-    """Swaps that move each qubit q from wire `start[q]` to wire `end[q]`."""
-    now = list(start)
-    for qubit, goal in enumerate(end):
+def _swaps(goals: Sequence[int]) -> Iterator[Step]:
+    """Swaps that move each qubit q from wire q to wire `goals[q]`."""
+    now = list(range(len(goals)))
+    for qubit, goal in enumerate(goals):
         if (here := now[qubit]) != goal:
             yield Step(SwapGate(), (here, goal))
             now[now.index(goal)], now[qubit] = here, goal
@@ -68,41 +72,59 @@ def _place(
         raise InputError(f"The device has no line of {width} qubits. Choose some with layout=.")
     patch = Patch(target, layout).target
     routed, start, end = _route(steps, width, patch, list(range(width)), from_zero)
-    routed = [Step(operation, tuple(layout[q] for q in qubits)) for operation, qubits in routed]
-    return routed, [layout[qubit] for qubit in start], [layout[qubit] for qubit in end]
+    return (
+        moved(routed, layout),
+        [layout[qubit] for qubit in start],
+        [layout[qubit] for qubit in end],
+    )
 
 
-def under_calibration(
-    gates: GateList, basis: str, backend: Any, layout: Sequence[int] | None, from_zero: bool
-) -> NoisySteps:
-    """What a circuit engine would send to a device, with the errors that a fake device applies.
-
-    Args:
-        basis: What is read, as in `light_cone`. Only that light cone is sent.
-        layout: The device's qubit for each of the circuit's; None chooses.
-        from_zero: Whether the circuit starts from |0…0⟩, and not from a state that is given.
-
-    Raises:
-        SizeError: If the device has too few qubits.
-        InputError: If the circuit cannot run there.
-    """
-    width, target = gates.num_qubits, backend.target
-    if width > target.num_qubits:
-        raise SizeError(
-            f"This circuit needs {width} qubits, but {backend.name} has {target.num_qubits}."
-        )
-    if layout is not None:
-        layout = list(layout)
-        if len(set(layout).intersection(range(target.num_qubits))) != width or len(layout) != width:
-            raise InputError(
-                f"layout must list {width} distinct qubits of {backend.name}, got {layout}."
-            )
-    cone = light_cone(gates.gates, basis)
-    sent = set(map(id, cone))
+def _under_calibration(model: Model, backend: Any, layout: list[int] | None) -> NoisySteps:
+    """What a circuit engine would send to a device, with the errors that a fake device applies."""
+    gates, width, target = model.gates, model.num_qubits, backend.target
+    if max(layout or range(width)) >= target.num_qubits:
+        asked = f"qubits {layout}" if layout else f"{width} qubits"
+        raise SizeError(f"This circuit needs {asked}, but {backend.name} has {target.num_qubits}.")
+    if not (calibration := CalibratedNoise(backend)).present:
+        raise InputError(f"{backend.name} has no calibration from which to take its noise.")
+    cone, from_zero = light_cone(gates.gates, model.readout.basis), not model.encoding.is_state
     routed, start, end = _place(_steps(gates, cone), width, target, layout, from_zero)
     # Wire q is the device's qubit on which the circuit's qubit q ends, and is read.
-    errors = Errors(Patch(target, end).noise(CalibratedNoise(backend)))
-    steps = [Step(operation, tuple(map(end.index, qubits))) for operation, qubits in routed]
-    placing = [] if from_zero else list(_swaps(range(width), list(map(end.index, start))))
+    wires = {physical: qubit for qubit, physical in enumerate(end)}
+    errors = Errors(Patch(target, end).noise(calibration), range(width))
+    placing = [] if from_zero else list(_swaps([wires[physical] for physical in start]))
+    steps, reading = [*placing, *errors.inserted(moved(routed, wires))], errors.reading()
+    sent = set(map(id, cone))
     not_run = _steps(gates, [gate for gate in gates.gates if id(gate) not in sent])
-    return NoisySteps([*placing, *errors.inserted(steps)], errors.reading(width), tuple(not_run))
+    return NoisySteps(steps, reading, tuple(not_run))
+
+
+def _checked_layout(model: Model, layout: Any) -> list[int] | None:
+    if layout is None:
+        return None if model.layout is None else list(model.layout.physical)
+    qubits = [check_count("A qubit of layout", qubit, 0) for qubit in np.ravel(layout).tolist()]
+    if not len(qubits) == len(set(qubits)) == model.num_qubits:
+        raise InputError(f"layout must list {model.num_qubits} distinct qubits, got {qubits}.")
+    return qubits
+
+
+def noisy_steps(model: Model, noise: Any, layout: Any) -> NoisySteps:
+    """The model's circuit under the arguments of `Model.with_noise`."""
+    from qiskit_aer import AerSimulator
+    from qiskit_aer.noise import NoiseModel
+
+    layout = _checked_layout(model, layout)
+    if isinstance(noise, str):
+        noise = fake_backend(noise)
+    if isinstance(noise, AerSimulator) and noise.coupling_map is None:
+        noise = noise.options.noise_model
+        if noise is None:
+            raise InputError("This AerSimulator has no noise model.")
+    if isinstance(noise, NoiseModel):
+        return under_noise_model(model.circuit, noise, layout or range(model.num_qubits))
+    if isinstance(noise, BackendV2):
+        return _under_calibration(model, noise, layout)
+    raise InputTypeError(
+        "noise must be an Aer NoiseModel, a backend, or the name of a fake device, got "
+        f"{type(noise).__name__}. For one strength after every CX, use gate_noise(strength)."
+    )
