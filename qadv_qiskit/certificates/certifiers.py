@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from qadv_qiskit.certificates.attacking import GradientAttack
+from qadv_qiskit.certificates.convex.boxes import ConvexBound
+from qadv_qiskit.certificates.convex.cones import ConeBound
 from qadv_qiskit.certificates.lipschitz import LipschitzBound
 from qadv_qiskit.certificates.nearest import NearestState
 from qadv_qiskit.certificates.problem import Certifier, Findings, Problem
@@ -13,6 +15,8 @@ ATTACK = GradientAttack()
 CERTIFIERS: list[Certifier] = [
     NearestState(),
     LipschitzBound(),
+    ConvexBound(),  # these two attack as they go, at less cost than the general attack
+    ConeBound(),
     ATTACK,
 ]
 
