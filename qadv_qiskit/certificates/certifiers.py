@@ -10,6 +10,7 @@ from qadv_qiskit.certificates.convex.cones import ConeBound
 from qadv_qiskit.certificates.lipschitz import LipschitzBound
 from qadv_qiskit.certificates.nearest import NearestState
 from qadv_qiskit.certificates.problem import Certifier, Findings, Problem
+from qadv_qiskit.certificates.taylor.certifier import TaylorCertifier
 
 ATTACK = GradientAttack()
 CERTIFIERS: list[Certifier] = [
@@ -17,7 +18,9 @@ CERTIFIERS: list[Certifier] = [
     LipschitzBound(),
     ConvexBound(),  # these two attack as they go, at less cost than the general attack
     ConeBound(),
+    TaylorCertifier(first_boxes_only=True),
     ATTACK,
+    TaylorCertifier(),
 ]
 
 

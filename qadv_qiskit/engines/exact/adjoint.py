@@ -131,8 +131,6 @@ class Pass:
                     states = self._apply(stage, states, undo=True)
         return found.totals()
 
-    slopes = derivatives
-
     def _differentiate(
         self, stage: Stage, states: Array, duals: Array, found: _Derivatives
     ) -> None:
