@@ -72,7 +72,7 @@ class TaylorCertifier:
         model = problem.model
         if model.inputs is None or any(map(takes_data, model.gates.opaque)):
             return False
-        if model.gates.is_noisy or problem.threat.needs_states:
+        if problem.threat.needs_states:
             return False
         if problem.effort is not None and problem.effort < (1 if self.first_boxes_only else 2):
             return False

@@ -48,6 +48,7 @@ class Search:
         bound, work = np.full(len(rows), -np.inf), np.zeros(len(rows))
         cuts = self._reach.no_cuts(len(rows))
         self._open = Boxes(rows, contests, low[corners], high[corners], bound, work, cuts)
+        self._finest = (1e-13 * (high - low) + 1e-15 * np.abs(low))[:, expansion.free]
         count = len(problem.rows)
         self.spent = np.zeros(count, int)
         self._unprovable, self._broken = np.zeros((2, count), bool)
@@ -87,7 +88,9 @@ class Search:
         unclosed = ~(bounds.bound > 0)
         boxes, minorants, bounds = boxes[unclosed], minorants[unclosed], bounds[unclosed]
         lost = self._look_for_examples(boxes, minorants, bounds)
-        remaining = Boxes.join([self._open, _branch(boxes, minorants, bounds)])
+        remaining = Boxes.join(
+            [self._open, _branch(boxes, minorants, bounds, self._finest[boxes.row])]
+        )
         self._open = remaining[~self._ended(remaining, lost)]
 
     def _look_for_examples(self, boxes: Boxes, minorants: Minorants, bounds: Bounds) -> Boxes:
@@ -124,8 +127,11 @@ class Search:
         return ended
 
 
-def _branch(boxes: Boxes, minorants: Minorants, bounds: Bounds) -> Boxes:
-    """Trim each box to the part that is still in doubt, and halve it where it loses most."""
+def _branch(boxes: Boxes, minorants: Minorants, bounds: Bounds, finest: Array) -> Boxes:
+    """Trim each box to the part that is still in doubt, and halve it where it loses most.
+
+    A box that is down to the `finest` widths there, as beside a jump, can never be closed.
+    """
     cross = np.abs(minorants.square) * (1 - np.eye(minorants.square.shape[1]))
     remainders = minorants.smooth + minorants.rough
     before = remainders + cross.sum(axis=2) / 4
@@ -139,7 +145,11 @@ def _branch(boxes: Boxes, minorants: Minorants, bounds: Bounds) -> Boxes:
     excess = total / np.maximum(np.abs(minorants.value), total / 16)
     boxes.work = np.maximum(excess, 1) ** np.minimum(features / 4, 30)
 
+    worst = losses.argmax(axis=1)
+    too_fine = boxes.high - boxes.low < finest
+    boxes.work[too_fine[np.arange(len(boxes)), worst]] = np.inf
+
     whole = losses.sum(axis=1) < _WELL_TRIMMED * before.sum(axis=1)
-    halves = boxes[~whole].halves(losses[~whole].argmax(axis=1))
+    halves = boxes[~whole].halves(worst[~whole])
     halves.work = np.maximum(halves.work, 1)
     return Boxes.join([boxes[whole], halves])

@@ -7,6 +7,7 @@ import pytest
 from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import HamiltonianGate
 from qiskit.quantum_info import random_hermitian, random_statevector
+from qiskit_aer.noise import amplitude_damping_error
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
@@ -244,3 +245,16 @@ def test_the_reference_models_are_decided_wholly(name, eps, robust, data_folder)
     proof = qa.certify(qa.load(data_folder("angle") / f"{name}.qadv"), data["X"], data["y"])
     assert proof.robust(qa.Linf(eps)).sum() == robust
     assert proof.is_exact(qa.Linf(eps))
+
+
+@pytest.mark.parametrize("noise", [0.003, 0.1])
+def test_noisy_rows_are_decided_and_a_grid_breaks_none_that_is_proved(noise, rng):
+    check_against_grid(random_model(1, QUADRATIC, qubits=2, noise=noise), qa.L2(0.06), rng)
+
+
+def test_so_are_they_where_noise_only_follows_the_data(rng):
+    clean = random_model(1, QUADRATIC, outputs=3)
+    circuit = clean.circuit
+    circuit.append(amplitude_damping_error(0.3).to_instruction(), [1])
+    model = qa.Model(circuit, clean.observables, weights=clean.weights, inputs=clean.inputs)
+    check_against_grid(model, qa.Linf(0.05), rng)
