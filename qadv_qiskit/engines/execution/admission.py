@@ -73,7 +73,8 @@ class Admission:
         Raises:
             BudgetError: If the jobs would not fit even if nothing overran.
         """
-        payer, entries, elsewhere, left = None, [], 0.0, inf
+        entries: list[Entry] = []
+        payer, elsewhere, left = None, 0.0, inf
         if self._budget.cap is not None:
             payer, entries, elsewhere = self._standing()
             left = self._budget.cap - self._budget.statement().spent - elsewhere

@@ -96,7 +96,7 @@ def settings_for(source: Any) -> dict[str, Any]:
         settings["kind"] = "ibm"
     elif _is_a(backend, "qiskit_ibm_runtime.FakeBackendV2", "qiskit.GenericBackendV2"):
         settings["kind"] = "fake"
-    elif is_aer(backend) and backend.coupling_map is None:
+    elif backend is not None and is_aer(backend) and backend.coupling_map is None:
         settings["kind"] = "aer"
     elif backend is not None and not is_simulator(backend):
         settings["max_qpu_seconds"] = DEFAULT_CAP

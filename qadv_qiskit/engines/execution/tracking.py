@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from qadv_qiskit.engines.execution.account import Account, NotFoundError, logger
 from qadv_qiskit.engines.execution.journal import OPEN_STATES, Entry
@@ -110,7 +110,7 @@ class Tracker:
 
     def _read_bill(self, entry: Entry, handle: RuntimeJobV2, completed: bool) -> None:
         """Count a job as billed. Until its bill is ready, the estimate stands."""
-        usage = {}
+        usage: dict[str, Any] = {}
         with suppress(ServiceError):  # it is asked for again later
             metrics = self._account.call(f"read the usage of job {entry.job_id}", handle.metrics)
             usage = metrics.get("usage") or {}

@@ -1,5 +1,6 @@
 """What counts against the cap is what the service bills, and the cap holds across a script."""
 
+import pickle
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -39,6 +40,14 @@ def test_a_profiles_cap_holds_across_engines_and_a_cap_in_code_is_its_own(option
     rerun()
     gradient(seed=1, **options)
     assert len(server.jobs) == 10
+
+
+@pytest.mark.parametrize("journal", [False, True])
+def test_a_pickled_copy_of_a_simulators_engine_does_not_escape_its_cap(journal):
+    engine = qa.load_engine("fake_manila", shots=16, max_qpu_seconds=3, journal=journal)
+    MODEL.expectations(X, pickle.loads(pickle.dumps(engine)))
+    with pytest.raises(BudgetError):
+        MODEL.expectations(X, engine)
 
 
 def test_a_rehearsal_on_a_fake_device_shares_its_profiles_cap_too():
