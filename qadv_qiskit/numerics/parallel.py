@@ -1,11 +1,13 @@
 """Spreading chunks of rows over the processor's cores, and leaving the process as it was."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from types import FrameType
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,6 +30,8 @@ _HOUSEKEEPING = (
     "joblib.externals.loky",
     "multiprocessing.queues",
 )
+# A pool's idle workers, such as Qiskit's primitives leave behind, wake only if another thread asks.
+_WAITING_FOR_WORK = {("concurrent.futures.thread", "_worker"), ("multiprocessing.pool", "worker")}
 
 
 class _Team(NamedTuple):
@@ -52,19 +56,23 @@ def _blas() -> ThreadpoolController:
     return found.select(filepath=[item["filepath"] for item in threaded])
 
 
-@cache
-def keep_heap() -> None:
-    np.empty(30 << 20, np.uint8)
+def _may_compute(frame: FrameType | None) -> bool:
+    """Whether the thread that stands at this frame could use BLAS before we are done."""
+    calls = []  # innermost first
+    while frame is not None:
+        if (module := frame.f_globals.get("__name__", "")) != "threading":
+            calls.append((module, frame.f_code.co_name))
+        frame = frame.f_back
+    if not calls or calls[0] in _WAITING_FOR_WORK:
+        return False
+    outermost_module, _ = calls[-1]
+    return not outermost_module.startswith(_HOUSEKEEPING)
 
 
 def _others_may_compute() -> bool:
-    """Whether the process has another thread that could be using BLAS."""
-    for thread in threading.enumerate():
-        code = getattr(thread, "_target", None) or type(thread)
-        keeps_house = str(getattr(code, "__module__", "")).startswith(_HOUSEKEEPING)
-        if thread is not threading.current_thread() and not keeps_house:
-            return True
-    return False
+    others = [thread for thread in threading.enumerate() if thread.ident != threading.get_ident()]
+    frames = sys._current_frames() if others else {}
+    return any(_may_compute(frames.get(thread.ident or 0)) for thread in others)
 
 
 def _work_alone() -> None:

@@ -2,6 +2,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,16 +23,12 @@ def test_a_shared_product_is_the_plain_one(rng, count):
     np.testing.assert_allclose(product(rows, matrix), rows @ matrix, atol=1e-10)
 
 
-def test_training_holds_blas_to_one_thread_and_gives_the_rest_back(digits):
-    seen = []
-
+def test_training_and_errors_give_blas_its_threads_back(digits):
     def fit(seed):
-        watch = {"callback": lambda *step: seen.append(min(blas_threads())), "random_state": seed}
-        return qa.QuantumClassifier(6, reps=1, steps=3, **watch).fit(*digits[:2])
+        return qa.QuantumClassifier(6, reps=1, steps=3, random_state=seed).fit(*digits[:2])
 
     with threadpool_limits(2, "blas"):
         fit(0)
-        assert seen == [1, 1, 1]
         with pytest.raises(ZeroDivisionError):
             each(lambda part: 1 / part.start, [slice(1, 2), slice(0, 1)])
         assert blas_threads() == {2}
@@ -71,11 +68,35 @@ def test_another_thread_sees_no_change_and_keeps_its_own_limits(digits, fit_in_m
         assert [*seen, blas_threads()] == [{2}, {2}]
 
 
-def test_work_is_shared_and_no_thread_outlives_the_call():
-    before, both_working = threading.enumerate(), threading.Barrier(2, timeout=60)
-    with threadpool_limits(2, "blas"):
-        each(lambda part: both_working.wait(), [slice(0, 1), slice(1, 2)])
-    assert threading.enumerate() == before
+ALONE = """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+from qadv_qiskit.numerics.parallel import each
+from tests.numerics.test_parallel import blas_threads
+
+list(tqdm(range(3)))  # which leaves a thread, as does a job of Qiskit's primitives
+pool = ThreadPoolExecutor(1)
+pool.submit(int).result()
+threading.Event().wait(0.2)
+before, both_working = threading.enumerate(), threading.Barrier(2, timeout=60)
+assert len(before) == 3
+
+def work(part):
+    both_working.wait()
+    return blas_threads()
+
+with threadpool_limits(2, "blas"):
+    assert each(work, [slice(0, 1), slice(1, 2)]) == [{1}, {1}]
+    assert blas_threads() == {2}
+assert threading.enumerate() == before
+"""
+
+
+def test_beside_idle_threads_work_is_shared_and_no_thread_outlives_the_call():
+    """In a process of its own, since other tests leave servers running."""
+    subprocess.run([sys.executable, "-c", ALONE], check=True, cwd=Path(__file__).parents[2])
 
 
 def test_importing_aer_first_costs_no_threads():
