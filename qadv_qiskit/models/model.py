@@ -174,8 +174,33 @@ class Model(ReadOnlyArrays):
         return read_network(qnn, weights, classes)
 
     @classmethod
-    def from_pennylane(cls, qnode: Any, weights: Any, **options: Any) -> Model:
-        """The model whose outputs are those of `qnode(x, weights)` on one row."""
+    def from_pennylane(cls, qnode: Any, weights: Any = None, **options: Any) -> Model:
+        """The model whose outputs are those of a PennyLane QNode, against which it is checked.
+
+        Args:
+            qnode: Called as `qnode(x, weights)` on one row, it returns `qml.expval` or `qml.probs`.
+                Its shots are ignored, and no device but PennyLane's own simulators is run.
+            weights: An array, or lists, tuples and dicts of arrays. A dict whose keys name the
+                QNode's arguments is passed as keywords. With None, the call is `qnode(x)`.
+            options: `classes`, `preprocess` and `feature_names`, as for `Model`; and
+                `num_features`, the width of `x`, by default the most that the QNode reads.
+
+        Returns:
+            A model that takes rows as the QNode does, and gives its outputs in the same order.
+
+        Raises:
+            InputError: If a gate angle is no formula in `x`, or the outputs are not the QNode's.
+
+        Example:
+            >>> import pytest
+            >>> qml = pytest.importorskip("pennylane")
+            >>> @qml.qnode(qml.device("default.qubit", wires=1))
+            ... def circuit(x, weights):
+            ...     qml.RY(weights[0] * x[0], wires=0)
+            ...     return qml.expval(qml.Z(0))
+            >>> Model.from_pennylane(circuit, [2.0]).predict([[0.1], [1.5]]).tolist()
+            [0, 1]
+        """
         from qadv_qiskit.interop.pennylane import read_qnode
 
         return read_qnode(qnode, weights, **options)
