@@ -53,10 +53,10 @@ class Experiment:
         self.X, self.y, self.X_test, self.y_test = data
         self.X, self.X_test = as_rows(self.X), as_rows(self.X_test)
         self.engine, self.seed, self.say = engine, seed, say
-        self.data_range = (
-            float(min(self.X.real.min(), self.X_test.real.min())),
-            float(max(self.X.real.max(), self.X_test.real.max())),
-        )
+        self.image_shape = guess_image_shape(self.X_test)
+        # Pixels share one range. Any other feature has its own.
+        values, axis = np.vstack([self.X, self.X_test]).real, None if self.image_shape else 0
+        self.data_range = values.min(axis=axis), values.max(axis=axis)
         say(f"Training the paper's model on {len(self.X):,} rows")
         self.plain = QuantumClassifier.paper(random_state=seed).fit(self.X, self.y)
         self.shown = self._choose_samples()
@@ -156,15 +156,13 @@ class Experiment:
     ) -> dict[str, Figure]:
         rows, labels = self.shown
         model = self.plain.model_
-        shape = guess_image_shape(self.X_test)
         captions = [f"{label} classified as {label}" for label in labels]
         before = [figures.Band("Before the attack", rows, captions)]
         after = [
             self._examples_band(f"One step with {name}: {found.usage.circuits:,} circuits", found)
             for name, found in attacks.items()
         ]
-        low, high = self.data_range
-        heading = f"Many exact steps, within the data's range of {low:.3g} to {high:.3g}"
+        heading = "Many exact steps, within the data's range"
         in_range = self._attack_in_range(self.plain, rows, labels, self.shown_threat.f)
         after.append(self._examples_band(heading, in_range))
         defence = f"The paper's defence: training on fixed examples at fidelity {THREAT.f}"
@@ -173,9 +171,9 @@ class Experiment:
             "fig3_training": figures.training_curves(
                 self.plain.history_, "Training by the paper's recipe"
             ),
-            "fig4_originals": figures.sample_grid(before, shape, self.data_range),
+            "fig4_originals": figures.sample_grid(before, self.image_shape, self.data_range),
             "fig5_kappa_circuit": figures.hadamard_circuit(model, rows[0]),
-            "fig6_adversarial": figures.sample_grid(after, shape, self.data_range),
+            "fig6_adversarial": figures.sample_grid(after, self.image_shape, self.data_range),
             "fig7_adversarial_training": figures.training_curves(defended.history_, defence),
             "fig8_accuracy_vs_fidelity": figures.accuracy_against_fidelity(curves),
         }
@@ -206,7 +204,7 @@ class Experiment:
             "classes": self.plain.classes_.tolist(),
             "train_rows": len(self.X),
             "test_rows": len(self.X_test),
-            "data_range": self.data_range,
+            "data_range": [end.tolist() for end in self.data_range],
             "num_qubits": self.plain.model_.num_qubits,
             "reps": self.plain.reps,
             "fidelity": THREAT.f,
@@ -263,9 +261,9 @@ def summary(results: dict[str, Any]) -> str:
     for key, name in figures.MODEL_NAMES.items():
         accuracies = results["models"][key].values()
         lines.append(f"{name:26}" + "".join(f"{accuracy:14.1%}" for accuracy in accuracies))
-    low, high = results["data_range"]
-    lines.append(
-        f"\nIn range: what an attack leaves that keeps features to the data's {low:.3g} to "
-        f"{high:.3g}. The other attackers may leave that range."
-    )
+    lines += [
+        "",
+        "In range: what an attack leaves that keeps each feature within the range of the data.",
+        "The other attackers may leave that range.",
+    ]
     return "\n".join(lines)

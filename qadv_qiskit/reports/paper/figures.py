@@ -88,18 +88,24 @@ def _colour_scale(values: Array, data_range: tuple[float, float]) -> tuple[Color
 
 
 def sample_grid(
-    bands: Sequence[Band], shape: tuple[int, ...] | None, data_range: tuple[float, float]
+    bands: Sequence[Band], shape: tuple[int, ...] | None, data_range: tuple[Any, Any]
 ) -> Figure:
-    """Figs. 4 and 6: rows as images of some shape, or else as lines. No value is clipped."""
+    """Figs. 4 and 6: rows as images of some shape, or else as lines. No value is clipped.
+
+    Args:
+        data_range: The least and the greatest value in the data, of all features or of each.
+    """
+    pixel_range = float(np.min(data_range[0])), float(np.max(data_range[1]))
     columns = len(bands[0].rows)
     figure = Figure(figsize=(2.1 * max(columns, 3) + 0.8, 2.6 * len(bands)), layout="constrained")
-    colours, norm = _colour_scale(np.concatenate([band.rows.real for band in bands]), data_range)
+    colours, norm = _colour_scale(np.concatenate([band.rows.real for band in bands]), pixel_range)
     for strip, band in zip(figure.subfigures(len(bands), squeeze=False).flat, bands, strict=True):
         strip.suptitle(band.heading, parse_math=False)
         panels = strip.subplots(1, columns, squeeze=False, sharey=True)[0]
         for axes, row, caption in zip(panels, band.rows, band.captions, strict=True):
             if shape is None:
-                axes.axhspan(*data_range, color="#eeeeee")
+                axes.fill_between(range(len(row)), *data_range, color="#e6e6e6")
+                axes.locator_params(axis="x", integer=True)
                 axes.plot(row, color=BLUE, marker="." if len(row) < 40 else "")
             else:
                 image = axes.imshow(row.reshape(shape), cmap=colours, norm=norm)
@@ -107,9 +113,9 @@ def sample_grid(
             lines = (textwrap.fill(line, 22) for line in caption.splitlines())
             axes.set_xlabel("\n".join(lines), parse_math=False)
         if shape is None:
-            panels[0].set_ylabel("Value (data's range in grey)")
+            panels[0].set_ylabel("Value; data in grey")
         else:
-            ticks = sorted({*data_range, *_ends_apart_from(data_range, norm)})
+            ticks = sorted({*pixel_range, *_ends_apart_from(pixel_range, norm)})
             strip.colorbar(image, ax=panels, ticks=ticks, format="%.3g", label="Pixel value")
     return figure
 
