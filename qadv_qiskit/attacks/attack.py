@@ -93,12 +93,13 @@ def attack(  # type: ignore[misc]
         [False, True]
     """
     options = Options(method, steps, restarts, epsilon, k, features, effort)
-    subject = read_subject(model, X, as_engine(engine))
+    engine = as_engine(engine)
+    subject = read_subject(model, X, engine)
     attacked, rows = subject.target, subject.rows
     if threat is not None or epsilon is None:
         threat = attacked.check_threat(threat, rows)
     rows = subject.rows_under(threat)
-    judging_engine = attacked.engine if judge_engine is ... else as_engine(judge_engine)
+    judging_engine = engine if judge_engine is ... else as_engine(judge_engine)
     if judge is None:
         judged = attacked.on(judging_engine)
     else:

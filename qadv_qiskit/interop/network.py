@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from qiskit_machine_learning.neural_networks import NeuralNetwork
@@ -15,13 +16,24 @@ from qadv_qiskit.numerics.rows import Array
 
 
 class ModelNetwork(NeuralNetwork):
-    """For `NeuralNetworkClassifier` and `TorchConnector`. It gives them amplitude encoding with
-    gradients, which `raw_feature_vector` lacks.
+    """A model for `NeuralNetworkClassifier` and `TorchConnector`.
+
+    It gives them amplitude encoding with gradients, which `raw_feature_vector` lacks.
 
     Args:
         model: Its circuit, observables and encoding are used. Its weights are the default.
+        engine: Gives the outputs and the gradients. By default the exact one.
         num_inputs: The width of the rows, for an amplitude-encoded model that pads them.
-        input_gradients: Whether `backward` also differentiates by the inputs.
+        input_gradients: Whether `backward` also differentiates by the inputs. By default it does
+            in a program that has imported `TorchConnector`, so that earlier layers can learn.
+
+    Raises:
+        InputError: If the model does not take rows of `num_inputs` features.
+
+    Example:
+        >>> from qiskit import QuantumCircuit
+        >>> ModelNetwork(Model(QuantumCircuit(1), "Z")).forward([[0, 1]], None).tolist()
+        [[-1.0]]
     """
 
     def __init__(
@@ -30,16 +42,30 @@ class ModelNetwork(NeuralNetwork):
         *,
         engine: EngineLike = None,
         num_inputs: int | None = None,
-        input_gradients: bool = False,
+        input_gradients: bool | None = None,
     ) -> None:
         self.model, self.engine = as_model(model), as_engine(engine)
+        width = check_count("num_inputs", num_inputs or self.model.num_features)
+        self.model.features.check_width(width)
         super().__init__(
-            num_inputs=check_count("num_inputs", num_inputs or self.model.num_features),
+            num_inputs=width,
             num_weights=len(self.model.weights),
             sparse=False,
             output_shape=len(self.model.readout),
-            input_gradients=input_gradients,
         )
+        self._gives_input_gradients = input_gradients
+
+    @property
+    def input_gradients(self) -> bool:
+        """Whether `backward` also differentiates by the inputs."""
+        if self._gives_input_gradients is None:
+            # A connector does not say whether its input needs a gradient, or that it is there.
+            return "qiskit_machine_learning.connectors" in sys.modules
+        return self._gives_input_gradients
+
+    @input_gradients.setter
+    def input_gradients(self, wanted: bool) -> None:
+        self._gives_input_gradients = wanted
 
     def model_at(self, weights: Array | None) -> Model:
         """The `Model` that this network is at these weights."""
@@ -56,5 +82,9 @@ class ModelNetwork(NeuralNetwork):
     ) -> tuple[Array | None, Array | None]:
         model = self.model_at(weights)
         batch = model.encode(input_data)
-        by_input = self.engine.input_gradient(model, batch).values if self.input_gradients else None
-        return by_input, self.engine.weight_jacobian(model, batch)[1] if self.num_weights else None
+        by_inputs = by_weights = None
+        if self.input_gradients:
+            by_inputs = self.engine.input_gradient(model, batch).values
+        if self.num_weights:
+            _, by_weights = self.engine.weight_jacobian(model, batch)
+        return by_inputs, by_weights

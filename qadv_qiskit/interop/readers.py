@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from qadv_qiskit.errors import InputError, InputTypeError
 from qadv_qiskit.interop.kernels import KernelReader
 from qadv_qiskit.interop.machine_learning import NetworkClassifierReader
+from qadv_qiskit.interop.pytorch import ModuleReader
 from qadv_qiskit.models.model import Model
 
 
@@ -116,6 +117,7 @@ READERS: list[Reader] = [
     SearchReader(),
     KernelReader(),
     NetworkClassifierReader(),
+    ModuleReader(),
 ]
 
 

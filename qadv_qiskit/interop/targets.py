@@ -11,6 +11,8 @@ import numpy as np
 from qadv_qiskit.engines.base import Engine
 from qadv_qiskit.engines.results import Gradient, Outputs
 from qadv_qiskit.errors import InputError, InputTypeError
+from qadv_qiskit.interop.classical import ClassicalTarget, has_scores
+from qadv_qiskit.interop.pytorch import is_module
 from qadv_qiskit.interop.readers import as_model, is_readable
 from qadv_qiskit.models.decisions import Largest
 from qadv_qiskit.models.features import Features
@@ -53,8 +55,30 @@ def read_model_subject(thing: Any, X: Any, engine: Engine) -> Subject | None:
     return Subject(target, samples.rows, samples.are_states, samples.restore)
 
 
+def read_module_subject(thing: Any, X: Any, engine: Engine) -> Subject | None:
+    """A PyTorch module, whose samples may be images."""
+    if not is_module(thing):
+        return None
+    from qadv_qiskit.interop.pytorch.reading import read_module
+
+    target, rows, shape = read_module(thing, X, engine)
+    return Subject(target, rows, restore=lambda flat: flat.reshape(len(flat), *shape))
+
+
+def read_classical_subject(thing: Any, X: Any, engine: Engine) -> Subject | None:
+    """Any other classifier with `decision_function` or `predict_proba`."""
+    if not has_scores(thing):
+        return None
+    target = ClassicalTarget(thing, X)
+    return Subject(target, target.features.check(X))
+
+
 # The first that knows the classifier reads it.
-SUBJECT_READERS: list[Callable[[Any, Any, Engine], Subject | None]] = [read_model_subject]
+SUBJECT_READERS: list[Callable[[Any, Any, Engine], Subject | None]] = [
+    read_module_subject,
+    read_model_subject,
+    read_classical_subject,
+]
 
 
 def read_subject(thing: Any, X: Any, engine: Engine) -> Subject:
@@ -65,7 +89,8 @@ def read_subject(thing: Any, X: Any, engine: Engine) -> Subject:
             return subject
     raise InputTypeError(
         "Expected a Model, a fitted QuantumClassifier, VQC, NeuralNetworkClassifier, QSVC or "
-        f"PegasosQSVC, a Pipeline that ends in one, or a PyTorch module, got "
+        f"PegasosQSVC, a Pipeline that ends in one, a PyTorch module, or a classifier with "
+        "decision_function or predict_proba, got "
         f"{type(thing).__name__}. For a neural network use Model.from_qnn(qnn, weights)."
     )
 
