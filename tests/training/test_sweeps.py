@@ -1,6 +1,8 @@
 import joblib
+import numpy as np
 import pytest
 from dask.distributed import Client, LocalCluster
+from qiskit.quantum_info import Statevector
 
 import qadv_qiskit as qa
 
@@ -44,3 +46,42 @@ def test_the_same_call_runs_on_processes_and_on_a_dask_cluster():
             assert sweep(n_jobs=-1) == wanted
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
         assert len(done) == 2 and sum(done.values()) > 0
+
+
+def test_noise_strengths_models_and_devices(digits):
+    clf, threat = qa.QuantumClassifier(3, reps=1, steps=20, random_state=0), qa.Fidelity(0.9)
+    noises = [None, 0, 0.3, qa.gate_noise(0.3, "amplitude-damping"), "fake_manila"]
+    records = qa.sweep(clf, *digits, noise=noises, threats=[qa.L2(0.1), threat])
+    assert [record["noise"] for record in records[::2]] == noises
+    model = clf.fit(*digits[:2]).model_
+    models = [model, model, *map(model.with_noise, [qa.gate_noise(0.3), *noises[3:]])]
+    wanted = [qa.certify(noisy, *digits[2:]).robust_accuracy(threat) for noisy in models]
+    assert [record["certified_accuracy"] for record in records[1::2]] == wanted
+    assert [record["attacked_accuracy"] for record in records[1::2]] == wanted
+    assert len(set(wanted)) > 1
+
+
+def test_states_are_swept_like_rows(digits):
+    rows = [part[:, 18:22] + 0.1 for part in digits[::2]]
+    X, X_test = ([Statevector(row / np.linalg.norm(row)) for row in part] for part in rows)
+    clf = qa.QuantumClassifier(2, reps=1, steps=20, random_state=0)
+    [record] = qa.sweep(clf, X, digits[1], X_test, digits[3], noise=[0.1])
+    proof = qa.certify(
+        clf.fit(X, digits[1]).model_.with_noise(qa.gate_noise(0.1)), X_test, digits[3]
+    )
+    assert record["certified_accuracy"] == proof.robust_accuracy(qa.Fidelity(0.9))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"noise": 0.1}, "must be a list"),
+        ({"noise": [2]}, "from 0 to 1"),
+        ({"noise": ["fake_bostn"]}, "fake_boston"),
+        ({"noise": [0.1], "engine": "aer"}, "its own noise"),
+    ],
+)
+def test_bad_noise_is_refused_before_any_training(options, message, monkeypatch):
+    monkeypatch.delattr(qa.QuantumClassifier, "fit")
+    with pytest.raises(qa.QadvError, match=message):
+        sweep(**options)

@@ -14,7 +14,7 @@ import numpy as np
 
 from qadv_qiskit.circuits.channels import Channel
 from qadv_qiskit.circuits.gates import Angle, Fixed, Gate, Opaque, Rotation
-from qadv_qiskit.engines.exact.blocks import apply_matrices
+from qadv_qiskit.engines.exact.blocks import apply_matrices, in_a_row
 from qadv_qiskit.engines.exact.paulis import (
     PAULIS,
     bits,
@@ -72,6 +72,7 @@ class Block:
     def __init__(self, gates: Sequence[Gate], transfers: dict[Hashable, Array]) -> None:
         qubits = sorted({qubit for gate in gates for qubit in gate.qubits})
         self._bits, self.angles = bits(qubits), []
+        self._is_lowest = qubits == list(range(len(qubits)))
         identity = np.eye(4 ** len(qubits))
         pieces = [identity[None]]
         for gate in gates:
@@ -99,7 +100,10 @@ class Block:
 
     def apply(self, angles: Angles, columns: Array, backwards: bool = False) -> Array:
         matrix = reduce(lambda so_far, factor: factor @ so_far, self._factors(angles), self._first)
-        return apply_matrices(matrix.mT if backwards else matrix, self._bits, columns)
+        matrix = matrix.mT if backwards else matrix
+        if self._is_lowest and len(matrix) == columns.shape[1] == 1:  # one long product
+            return (columns.reshape(-1, matrix.shape[1]) @ matrix[0].T).reshape(-1, 1)
+        return apply_matrices(matrix, self._bits, columns)
 
     def _by_own_qubits(self, columns: Array) -> Array:
         """(columns, this block's index, the index of the other qubits)."""
@@ -108,9 +112,16 @@ class Block:
         grid = np.moveaxis(columns.reshape(*(2,) * width, -1), front, range(len(front)))
         return grid.reshape(columns.shape[1], 1 << len(self._bits), -1)
 
+    def _environment(self, states: Array, observables: Array) -> Array:
+        """For each column, the derivative of the output by each entry of the block's matrix."""
+        size, below = 1 << len(self._bits), 1 << self._bits[0]
+        if states.shape[1] == observables.shape[1] == 1 and in_a_row(self._bits) and below >= 16:
+            left, right = observables.reshape(-1, size, below), states.reshape(-1, size, below)
+            return (left @ right.mT).sum(axis=0, keepdims=True)  # which moves no entries
+        return self._by_own_qubits(observables) @ self._by_own_qubits(states).mT
+
     def derivatives(self, angles: Angles, states: Array, observables: Array) -> Iterator[Array]:
-        # The output is the sum of the entries of `environment` times those of the block's matrix.
-        environment = self._by_own_qubits(observables) @ self._by_own_qubits(states).mT
+        environment = self._environment(states, observables)
         factors, before = self._factors(angles), [self._first]
         for factor in factors[:-1]:
             before.append(factor @ before[-1])

@@ -9,6 +9,8 @@ import numpy as np
 from qiskit.circuit.library import SwapGate
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
 
 from qadv_qiskit.circuits.gates import Gate, GateList, light_cone
 from qadv_qiskit.circuits.noise_models import Errors, NoisySteps, under_noise_model
@@ -108,23 +110,25 @@ def _checked_layout(model: Model, layout: Any) -> list[int] | None:
     return qubits
 
 
-def noisy_steps(model: Model, noise: Any, layout: Any) -> NoisySteps:
-    """The model's circuit under the arguments of `Model.with_noise`."""
-    from qiskit_aer import AerSimulator
-    from qiskit_aer.noise import NoiseModel
-
-    layout = _checked_layout(model, layout)
+def as_noise(noise: Any) -> NoiseModel | BackendV2:
+    """The noise model, or the device, that an argument of `Model.with_noise` stands for."""
     if isinstance(noise, str):
-        noise = fake_backend(noise)
+        return fake_backend(noise)
     if isinstance(noise, AerSimulator) and noise.coupling_map is None:
-        noise = noise.options.noise_model
-        if noise is None:
+        if noise.options.noise_model is None:
             raise InputError("This AerSimulator has no noise model.")
-    if isinstance(noise, NoiseModel):
-        return under_noise_model(model.circuit, noise, layout or range(model.num_qubits))
-    if isinstance(noise, BackendV2):
-        return _under_calibration(model, noise, layout)
+        return noise.options.noise_model
+    if isinstance(noise, NoiseModel | BackendV2):
+        return noise
     raise InputTypeError(
         "noise must be an Aer NoiseModel, a backend, or the name of a fake device, got "
         f"{type(noise).__name__}. For one strength after every CX, use gate_noise(strength)."
     )
+
+
+def noisy_steps(model: Model, noise: Any, layout: Any) -> NoisySteps:
+    """The model's circuit under the arguments of `Model.with_noise`."""
+    noise, layout = as_noise(noise), _checked_layout(model, layout)
+    if isinstance(noise, NoiseModel):
+        return under_noise_model(model.circuit, noise, layout or range(model.num_qubits))
+    return _under_calibration(model, noise, layout)
