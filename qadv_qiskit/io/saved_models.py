@@ -43,12 +43,17 @@ def _write_classifier(clf: QuantumClassifier, members: Members) -> dict[str, Any
         options["random_state"] = None
     if callable(options["entanglement"]):
         raise InputError("An entanglement given as a function cannot be saved. Save clf.model_.")
-    return {"options": options, "history": clf.history_}
+    own_observables = not isinstance(options["readout"], str | None)
+    if own_observables:  # the model holds them
+        del options["readout"]
+    return {"options": options, "history": clf.history_, "own_observables": own_observables}
 
 
 def _read_classifier(entry: dict[str, Any], model: Model, members: Members) -> QuantumClassifier:
     circuits = {n: members.circuit(n) for n in _CIRCUIT_OPTIONS if f"{n}.qpy" in members}
     clf = QuantumClassifier(**entry["options"] | circuits | {"engine": None, "callback": None})
+    if entry.get("own_observables"):
+        clf.readout = model.readout
     clf.model_, clf.history_ = model, entry["history"]
     return clf
 

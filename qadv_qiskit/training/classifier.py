@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
-from qiskit.circuit import CircuitError, QuantumCircuit
-from qiskit.circuit.library import efficient_su2
-from qiskit.exceptions import QiskitError
+from numpy.random import Generator
+from qiskit.circuit import QuantumCircuit
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_consistent_length,
@@ -22,40 +22,47 @@ from sklearn.utils.validation import (
 from qadv_qiskit.attacks.spending import within_caps
 from qadv_qiskit.engines.base import Engine, EngineLike
 from qadv_qiskit.engines.factory import as_engine
-from qadv_qiskit.errors import InputError, InputTypeError, check_choice, check_count, check_number
-from qadv_qiskit.models.encodings import MAX_QUBITS, check_qubits
+from qadv_qiskit.errors import InputError, check_choice, check_count, check_number
+from qadv_qiskit.models.encodings import check_qubits
 from qadv_qiskit.models.features import column_names
 from qadv_qiskit.models.labels import plain_labels
 from qadv_qiskit.models.losses import CrossEntropy, Loss, Squared
 from qadv_qiskit.models.model import Model
-from qadv_qiskit.models.parameters import without_raw_feature_vector
-from qadv_qiskit.models.readouts.paulis import outcome_projectors
 from qadv_qiskit.models.samples import read_samples
 from qadv_qiskit.models.states import given_states
 from qadv_qiskit.numerics.rows import Array, as_rows, detached
-from qadv_qiskit.numerics.walsh import z_label
-from qadv_qiskit.training.defences import PAPER_SCHEDULE
-from qadv_qiskit.training.loop import Callback, Schedule, Trained, on_rows, train
+from qadv_qiskit.training.architecture import Architecture
+from qadv_qiskit.training.loop import (
+    PAPER_SCHEDULE,
+    Callback,
+    Schedule,
+    Trained,
+    table_scores,
+    train,
+)
+from qadv_qiskit.training.objectives import batches, on_rows
 from qadv_qiskit.training.optimizers import OPTIMIZERS
-from qadv_qiskit.training.reduction import uncentred_components
-
-_DEFAULT_QUBITS = 8
-
-
-def _bits(count: int) -> int:
-    return max(1, (count - 1).bit_length())
+from qadv_qiskit.training.readouts import margin_reach, observed_qubits
 
 
 class QuantumClassifier(ClassifierMixin, BaseEstimator):
     """Amplitude encoding, then `efficient_su2`, then a measurement.
 
-    Short rows are padded with zeros, and long ones reduced by uncentred PCA. Two classes are read
-    from Z on one qubit; more, from the chances of the outcomes of several.
+    Short rows are padded with zeros, and long ones reduced by uncentred PCA, which sees no labels.
 
     Args:
         num_qubits: By default the fewest that hold the features, up to 8.
         reps, entanglement: As in `efficient_su2`.
-        readout_qubit: The first of the qubits that are measured.
+        readout: How classes are scored. "table" trains a score for each class and each outcome of
+            measuring every qubit, on up to 12 qubits. "outcomes" takes the chance of one outcome
+            for each class, and "z" takes Z on one qubit for each class; for two classes both read
+            Z on one qubit. Each of these is one circuit on a device. It may also be observables,
+            as `Model` takes them. By default "table" for more than two classes, unless
+            `readout_qubit` is set, and otherwise "outcomes".
+        readout_qubit: The first of the qubits that "outcomes" and "z" measure.
+        n_components: How many principal components are encoded. By default long rows fill the
+            amplitudes, except that a table for many classes takes as many as it can make use of:
+            32 on 8 qubits with `reps=10`.
         feature_map: A circuit whose Parameters take the features, in place of amplitude encoding.
         ansatz: A circuit whose Parameters are trained, in place of `efficient_su2`.
         loss: "cross-entropy" or "squared".
@@ -71,6 +78,12 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         model_: The trained `Model`, which takes the same rows as the classifier.
         history_: The "loss" and "accuracy" of the batch at each step.
+
+    Example:
+        >>> X, y = [[1, 0, 0], [0, 1, 0], [0, 0, 1]], ["a", "b", "c"]
+        >>> clf = QuantumClassifier(reps=1, random_state=0).fit(X, y)
+        >>> clf.predict([[0.1, 2, 0]]).tolist()
+        ['b']
     """
 
     holds_model = True
@@ -81,7 +94,9 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         reps: int = 10,
         *,
         entanglement: Any = "reverse_linear",
+        readout: Any = None,
         readout_qubit: int = 0,
+        n_components: int | None = None,
         feature_map: QuantumCircuit | None = None,
         ansatz: QuantumCircuit | None = None,
         loss: str = "cross-entropy",
@@ -99,7 +114,9 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         self.num_qubits = num_qubits
         self.reps = reps
         self.entanglement = entanglement
+        self.readout = readout
         self.readout_qubit = readout_qubit
+        self.n_components = n_components
         self.feature_map = feature_map
         self.ansatz = ansatz
         self.loss = loss
@@ -118,6 +135,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
     def paper(cls, **options: Any) -> Self:
         """The paper's recipe: squared loss, Nesterov momentum, batches of 10 and a rate of 0.05."""
         recipe: dict[str, Any] = {
+            "readout": "outcomes",
             "loss": "squared",
             "optimizer": PAPER_SCHEDULE.optimizer,
             "batch_size": PAPER_SCHEDULE.batch_size,
@@ -126,89 +144,64 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         }
         return cls(**recipe | options)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # On blobs round the origin, as x and −x are one state.
         tags.classifier_tags.poor_score = True
         return tags
 
-    def _width(self, features: int, classes: int, most: int) -> int:
-        widths = (
-            {}
-            if self.num_qubits is None
-            else {"num_qubits": check_count("num_qubits", self.num_qubits)}
-        )
-        for name in ("feature_map", "ansatz"):
-            if (circuit := getattr(self, name)) is not None:
-                if not isinstance(circuit, QuantumCircuit):
-                    raise InputTypeError(f"{name} must be a QuantumCircuit, got {circuit!r}.")
-                widths[name] = circuit.num_qubits
-        if len(set(widths.values())) > 1:
-            raise InputError(f"These disagree on the number of qubits: {widths}.")
-        needed = check_count("readout_qubit", self.readout_qubit, 0) + _bits(classes)
-        width = max(widths.values(), default=max(min(_bits(features), most), needed))
-        if width < needed:
-            raise InputError(
-                f"Reading {classes} classes from qubit {self.readout_qubit} on needs {needed} "
-                f"qubits, but there are {width}."
-            )
-        return width
-
-    def _untrained(
-        self, rows: Array, classes: Array, engine: Engine, random: Any, reduce: bool
-    ) -> Model:
-        width = self._width(rows.shape[1], len(classes), _DEFAULT_QUBITS if reduce else MAX_QUBITS)
-        if self.feature_map is None or engine.simulates:
-            check_qubits(width)
-        try:
-            circuit, inputs = self.ansatz, None
-            if circuit is None:
-                reps = check_count("reps", self.reps, 0)
-                circuit = efficient_su2(width, reps=reps, entanglement=self.entanglement)
-            if self.feature_map is not None:
-                circuit, inputs = without_raw_feature_vector(
-                    self.feature_map.compose(circuit), tuple(self.feature_map.parameters)
-                )
-        except (CircuitError, QiskitError) as error:
-            raise InputError(f"Cannot build the circuit: {error.message}") from None
-        count = circuit.num_parameters - len(inputs or ())
-        if len(classes) == 2:
-            observables: Any = z_label(1 << self.readout_qubit, width)
-        else:
-            qubits = range(self.readout_qubit, self.readout_qubit + _bits(len(classes)))
-            observables = outcome_projectors(qubits, width)[: len(classes)]
-        reduces = reduce and inputs is None and rows.shape[1] > 1 << width
-        return Model(
-            circuit,
-            observables,
-            weights=random.normal(0, check_number("init_scale", self.init_scale), count),
-            inputs=inputs,
-            classes=classes,
-            reducer=uncentred_components(rows, 1 << width) if reduces else None,
-            num_features=rows.shape[1],
-        )
-
-    def _schedule(self, count: int, classes: int, engine: Engine) -> Schedule:
+    def _schedule(self, model: Model, count: int, engine: Engine) -> Schedule:
         check_choice("optimizer", self.optimizer, OPTIMIZERS)
+        classes = len(model.classes)
         steps, size, rate = (600, 32, 0.05) if classes == 2 else (500 * min(classes, 8), 64, 0.02)
         steps = min(steps, 150 + 2 * count)
-        if not engine.simulates:  # where every step is paid for
+        if table_scores(model).size:
+            steps = min(steps, 2000)
+        if not engine.simulates:  # every step is paid for
             steps, size, rate = 30, 8, 0.2
         if self.learning_rate is not None:
             rate = check_number("learning_rate", self.learning_rate)
         biased = classes > 2 if self.fit_intercept is None else self.fit_intercept
+        bias_rate = rate * self._output_size(model) / (10 if classes == 2 else 50)
         return Schedule(
             steps if self.steps is None else check_count("steps", self.steps, 0),
             size if self.batch_size is None else check_count("batch_size", self.batch_size),
             rate,
             self.optimizer,
-            bias_rate=rate / (10 if classes == 2 else 50) if biased else 0.0,
+            bias_rate=bias_rate if biased else 0.0,
+            table_rate=rate,
         )
 
-    @staticmethod
-    def _sharpness(classes: int) -> float:
+    def _output_size(self, model: Model) -> float:
+        """1 for the named readouts. The user's observables may be of any size."""
+        return 1.0 if observed_qubits(self.readout) is None else margin_reach(model)
+
+    def _sharpness(self, model: Model) -> float:
         """What the scores are multiplied by before a softmax."""
-        return 10.0 if classes == 2 else 10.0 * classes
+        classes = len(model.classes)
+        return (10.0 if classes == 2 else 10.0 * classes) / self._output_size(model)
+
+    def _loss(self, model: Model) -> Loss:
+        if self.loss == "squared":
+            return Squared(model.decision)
+        return CrossEntropy(model.decision, self._sharpness(model))
+
+    def _train(
+        self, untrained: Model, data: Any, targets: Array, engine: Engine, random: Generator
+    ) -> Trained:
+        samples = read_samples(untrained, data)
+        batch, loss = samples.model.batch(samples.rows), self._loss(untrained)
+        schedule = self._schedule(untrained, len(batch), engine)
+
+        def run(on: Engine, random: Generator, **watchers: Any) -> Trained:
+            order = batches(len(batch), schedule.batch_size, random)
+            objective = on_rows(on, batch, targets, loss, order)
+            return train(samples.model, objective, schedule, **watchers)
+
+        with within_caps(lambda counter: run(counter, np.random.default_rng(0)), engine):
+            model, history = run(engine, random, callback=self.callback, progress=self.progress)
+        model = model.replace(encoding=untrained.encoding, features=untrained.features)
+        return Trained(model, history)
 
     def _training_rows(self, X: Any, y: Any) -> tuple[Any, Array, Array]:
         """The data, rows from which to size the model, and the labels."""
@@ -223,7 +216,12 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Train on rows of features, or on quantum states, and their labels.
 
-        If it is interrupted, the classifier stays as it was.
+        Returns:
+            The classifier. If training fails or is interrupted, it is left as it was.
+
+        Raises:
+            InputError: If an option or the data cannot be used, or y has only one class.
+            BudgetError: If the whole training would pass the engine's cap. Nothing is sent.
         """
         check_choice("loss", self.loss, ("cross-entropy", "squared"))
         data, rows, y = self._training_rows(X, y)
@@ -233,24 +231,13 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"Training needs at least two classes, but y has 1 class: {classes[0]!r}."
             )
-        engine = as_engine(self.engine)
-        schedule = self._schedule(len(rows), len(classes), engine)
+        engine, architecture = as_engine(self.engine), Architecture.of(self, data is not rows)
+        if self.feature_map is None or engine.simulates:
+            check_qubits(architecture.width(rows.shape[1], len(classes)))
         random = engine.generator(self.random_state)
-        untrained = self._untrained(rows, classes, engine, random, reduce=data is rows)
+        untrained = architecture.untrained(rows, classes, random)
         untrained = untrained.with_features(rows.shape[1], column_names(X))
-        samples = read_samples(untrained, data)
-        batch, decision = samples.model.batch(samples.rows), untrained.decision
-        loss: Loss = Squared(decision)
-        if self.loss == "cross-entropy":
-            loss = CrossEntropy(decision, self._sharpness(len(classes)))
-
-        def run(engine: Engine, random: np.random.Generator, **options: Any) -> Trained:
-            objective = on_rows(engine, batch, targets, loss)
-            return train(samples.model, objective, len(batch), schedule, random, **options)
-
-        with within_caps(lambda counter: run(counter, np.random.default_rng(0)), engine):
-            trained, history = run(engine, random, callback=self.callback, progress=self.progress)
-        model = trained.replace(encoding=untrained.encoding, features=untrained.features)
+        model, history = self._train(untrained, data, targets, engine, random)
         vars(self).update(model_=model, history_=history)
         return self
 
@@ -283,13 +270,12 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[self.model_.winners(outputs)]
 
     def decision_function(self, X: Any) -> Array:
-        """The outputs. With two classes, negated, so that positive means `classes_[1]`."""
+        """The score of each class. With two classes, one value: positive means `classes_[1]`."""
         outputs = self._outputs(X)
-        return -outputs[:, 0] if outputs.shape[1] == 1 else outputs
+        scores = self.model_.decision.scores(outputs)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> Array:
-        """A softmax of the outputs, at the scale that cross-entropy training uses."""
+        """A softmax of the scores, at the scale that cross-entropy training uses."""
         outputs = self._outputs(X)
-        return softmax(
-            self._sharpness(len(self.classes_)) * self.model_.decision.scores(outputs), axis=1
-        )
+        return softmax(self._sharpness(self.model_) * self.model_.decision.scores(outputs), axis=1)

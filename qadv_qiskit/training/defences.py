@@ -1,216 +1,183 @@
-"""The hardening methods, on a `Model` with weights."""
+"""The hardening methods. Each takes a `Task`, and returns the candidates that it has trained."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 
-from qadv_qiskit.attacks.attack import attack
-from qadv_qiskit.certificates.certify import certify
-from qadv_qiskit.engines.base import Engine, Work
-from qadv_qiskit.engines.results import Usage
-from qadv_qiskit.models.encodings import Batch
+from qadv_qiskit.errors import InputError
 from qadv_qiskit.models.losses import CrossEntropy, Squared
 from qadv_qiskit.models.model import Model
-from qadv_qiskit.numerics.rows import Array
+from qadv_qiskit.models.readouts import Table
 from qadv_qiskit.search.goal import Goal
-from qadv_qiskit.search.search import Search
-from qadv_qiskit.search.target import ModelTarget
-from qadv_qiskit.threats import Fidelity, Linf, Threat
-from qadv_qiskit.training.loop import Callback, Objective, Schedule, Trained, on_rows, train
-from qadv_qiskit.training.objectives import on_certificate, on_fresh_examples
+from qadv_qiskit.training.loop import PAPER_SCHEDULE, Objective, Schedule, Trained, table_scores
+from qadv_qiskit.training.objectives import batches, ends_in_pure_states, on_fresh_examples
+from qadv_qiskit.training.readouts import margin_reach
+from qadv_qiskit.training.robust_loss import RobustLoss
+from qadv_qiskit.training.task import Task
+from qadv_qiskit.training.worst_states import on_worst_states
 
-PAPER_SCHEDULE = Schedule(steps=300, batch_size=10, rate=0.05, optimizer="nesterov")
 MAX_CERTIFIED_WIDTH = 1024
-_MOST_VALIDATION_ROWS = 2000
-_STARTS, _FINALISTS = 7, 2
-# A point of clean accuracy is worth this many of robust accuracy when models are compared.
-_CLEAN_WORTH = 2.0
+_MAX_FORM_ENTRIES = 1 << 25  # outputs × amplitudes of the register × amplitudes that hold data
+_FRESH_STARTS, _FINALISTS = 6, 2
 
 
-@dataclass
-class Defence:
-    """One model, its training data and the threat to harden it against.
+def _sharpness(model: Model) -> float:
+    """What the scores are multiplied by before a softmax."""
+    classes = len(model.classes)
+    return (15 if classes == 2 else 8 * classes) / margin_reach(model)
+
+
+def _margin_at_risk(task: Task) -> float:
+    """How much of its margin a typical row loses to an attack."""
+    count, steps = (256, 5) if task.engine.simulates else (8, 1)
+    rows, targets, search = task.rows[:count], task.targets[:count], task.search(steps)
+    both = np.concatenate([rows, search.examples(rows, Goal(targets))])
+    losses, _ = task.model.decision.margin(search.target.outputs(both).values, np.tile(targets, 2))
+    before, after = losses.reshape(2, -1)
+    return max(float(np.mean(after - before)), 0.0)
+
+
+def _fresh_starts(task: Task) -> list[Model]:
+    """Two-class models with small random weights. A table starts again as Z on qubit 0."""
+    draws = 0.05 * task.random.normal(size=(_FRESH_STARTS, len(task.model.weights)))
+    starts = list(map(Model.with_weights, cycle(task.variants or [task.model]), draws))
+    outputs, outcomes = table_scores(task.model).shape
+    if not outcomes:
+        return starts
+    first_bit = task.model.decision.ideal(np.arange(outcomes) % 2).T
+    table = Table(margin_reach(task.model) * first_bit.reshape(outputs, outcomes))
+    return [start.replace(readout=table) for start in starts]
+
+
+def _tries_several_starts(task: Task) -> bool:
+    """With two classes the result depends much on the start, and simulated steps are cheap."""
+    return task.engine.simulates and len(task.model.classes) == 2
+
+
+def margin(task: Task) -> list[Trained]:
+    """A soft hinge at a margin somewhat above what the threat takes away. The best comes first."""
+    model, classes = task.model, len(task.model.classes)
+    wanted = min(1.4 * _margin_at_risk(task), 1.44 * margin_reach(model) / classes)
+    loss = CrossEntropy(model.decision, _sharpness(model), wanted)
+    schedule = task.schedule(1000 if classes == 2 else 2000, 32, 0.06 / np.sqrt(classes - 1))
+    schedule = replace(schedule, table_rate=0.0)  # a table would meet any margin just by growing
+    objective = task.on_rows(task.batch, loss, schedule.batch_size)
+    if not _tries_several_starts(task):
+        return [task.run(model, objective, schedule, "margin")]
+
+    def loss_on_sample(trained: Trained) -> float:
+        outputs = task.engine.outputs(trained.model, task.batch[:2000]).values
+        return float(loss(outputs, task.targets[:2000])[0].mean())
+
+    brief = replace(schedule, steps=max(schedule.steps // 4, 1))
+    trials = [task.run(one, objective, brief, "starts") for one in [model, *_fresh_starts(task)]]
+    finalists = sorted(trials, key=loss_on_sample)[:_FINALISTS]
+    trained = [task.run(one.model, objective, schedule, "margin") for one in finalists]
+    return sorted(trained, key=loss_on_sample)
+
+
+def _descend_robust_loss(
+    task: Task,
+    objective: Callable[[RobustLoss], Objective],
+    schedule: Schedule,
+    clean_weight: float,
+    label: str,
+) -> list[Trained]:
+    """With a budget that grows and, if several starts are tried, from the best of them."""
+    ramp = 0.3 if task.engine.simulates else 0.0
+    loss = RobustLoss(_sharpness(task.model), clean_weight, schedule.steps, ramp)
+    if not _tries_several_starts(task):
+        return [task.run(task.model, objective(loss), schedule, label)]
+    start = margin(task)[0]
+    model, history = task.run(start.model, objective(loss), schedule, label)
+    return [Trained(model, {key: start.history[key] + history[key] for key in history}), start]
+
+
+def adversarial(task: Task) -> list[Trained]:
+    """The robust loss, on examples that are made anew for every batch."""
+    search = task.search(3 if task.engine.simulates else 1)
+    schedule = task.schedule(500 * min(len(task.model.classes), 6), 32, 0.04)
+
+    def objective(loss: RobustLoss) -> Objective:
+        order = batches(len(task.rows), schedule.batch_size, task.random)
+        return on_fresh_examples(search, task.rows, task.targets, loss, order)
+
+    return _descend_robust_loss(task, objective, schedule, 0.2, "adversarial")
+
+
+def _has_trainable_forms(task: Task) -> bool:
+    model, width = task.model, task.batch.values.shape[1]
+    return (
+        model.encoding.is_state
+        and ends_in_pure_states(task.engine, model)
+        and task.rows.dtype.kind != "c"
+        and width <= MAX_CERTIFIED_WIDTH
+        and (len(model.readout) * width << model.num_qubits) <= _MAX_FORM_ENTRIES
+    )
+
+
+def certificate(task: Task) -> list[Trained]:
+    """The robust loss, on each row's worst state against each rival.
+
+    Only a threat that is alike in all directions has such a shortcut to its worst states. Under any
+    other they are searched for, as in `adversarial`.
+    """
+    model, batch = task.model, task.batch
+    if not _has_trainable_forms(task):
+        raise InputError(
+            'method="certificate" needs the exact engine, no noise, and amplitude encoding of at '
+            f'most {MAX_CERTIFIED_WIDTH} real amplitudes. Use "adversarial".'
+        )
+    if not task.threat.is_isotropic(model.preprocessing):
+        return adversarial(task)
+    infidelity = task.threat.reach(task.rows, batch.norms, model.preprocessing).infidelity
+    sines = np.sqrt(np.minimum(infidelity, 0.8))
+    most_classes = 10 if batch.values.shape[1] <= 64 else 3  # wide forms make each step dear
+    classes = min(len(model.classes), most_classes)
+    schedule = task.schedule(600 * (classes - 1), 256, 0.05)
+
+    def objective(loss: RobustLoss) -> Objective:
+        size = schedule.batch_size
+        return on_worst_states(batch.values, task.targets, sines, loss, size, task.random)
+
+    return _descend_robust_loss(task, objective, schedule, 0.03, "certificate")
+
+
+def auto(task: Task) -> list[Trained]:
+    """`certificate` where it can run and the forms are small enough to pay, else `adversarial`."""
+    worthwhile = task.batch.values.shape[1] <= MAX_CERTIFIED_WIDTH // 2
+    return certificate(task) if worthwhile and _has_trainable_forms(task) else adversarial(task)
+
+
+def paper(task: Task) -> list[Trained]:
+    """The paper's defence: go on training on one fixed set of single-step examples."""
+    model = task.model
+    examples = task.search().examples(task.rows, Goal(task.targets))
+    schedule = replace(PAPER_SCHEDULE, steps=task.steps or PAPER_SCHEDULE.steps)
+    objective = task.on_rows(model.batch(examples), Squared(model.decision), schedule.batch_size)
+    return [task.run(model, objective, schedule, "paper's defence")]
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to harden.
 
     Attributes:
-        steps: Of each phase; None for each method's default.
-        variants: Other circuits of the same size that may take the model's place.
+        selects: Whether rows are held out, on which the candidates must beat the model as it came.
     """
 
-    model: Model
-    rows: Array
-    targets: Array
-    threat: Threat
-    engine: Engine
-    random: np.random.Generator
-    steps: int | None = None
-    callback: Callback | None = None
-    progress: bool | None = False
-    variants: Sequence[Model] = ()
+    candidates: Callable[[Task], list[Trained]]
+    selects: bool = True
 
-    @property
-    def exact(self) -> bool:
-        """Whether steps are free."""
-        return self.engine.simulates
 
-    @cached_property
-    def _split(self) -> tuple[Array, Array]:
-        """The rows to train on and those to select on. A tiny set serves as both."""
-        order = self.random.permutation(len(self.rows))
-        held = min(len(order) // 6, _MOST_VALIDATION_ROWS)
-        return (order[held:], order[:held]) if held >= 5 else (order, order)
-
-    @cached_property
-    def _batch(self) -> Batch:
-        return self.model.batch(self.rows)[self._split[0]]
-
-    @cached_property
-    def _goals(self) -> Array:
-        """For each training row, the angle by which the threat can turn its state."""
-        if self.model.inputs is not None:
-            return np.full(len(self._batch), 0.15)
-        sine = np.sqrt(self.threat.budget)
-        if not isinstance(self.threat, Fidelity):
-            # A sign vector puts about half its length along a typical gradient.
-            spread = np.sqrt(self.rows.shape[1]) / 2 if isinstance(self.threat, Linf) else 1
-            sine = self.threat.budget * spread / self._batch.norms
-        return np.broadcast_to(np.arcsin(np.minimum(sine, 0.7)), len(self._batch))
-
-    @cached_property
-    def _reach(self) -> float:
-        """Half the range of a margin: 1 for a Pauli observable or for class probabilities."""
-        low, high = self.model.readout.span(self.model.decision.contest(0, 1).weights)
-        return (high - low) / 2 or 1.0
-
-    def _loss(self, margin: float = 0.0) -> CrossEntropy:
-        count = len(self.model.classes)
-        scale = 15 if count == 2 else 8 * count
-        return CrossEntropy(
-            self.model.decision, scale / self._reach, margin * self._reach * 2 / count
-        )
-
-    def _schedule(self, steps: int, size: int, rate: float) -> Schedule:
-        if not self.exact:
-            steps, size = 20, 8
-        return Schedule(self.steps or steps, size, rate, bias_rate=rate * self._reach / 10)
-
-    def _train(self, model: Model, objective: Objective, schedule: Schedule, label: str) -> Trained:
-        return train(
-            model,
-            objective,
-            len(self._batch),
-            schedule,
-            self.random,
-            callback=self.callback,
-            progress=self.progress,
-            label=label,
-        )
-
-    def _score(self, model: Model) -> float:
-        """Robust and clean accuracy on the validation rows."""
-        held = self._split[1]
-        rows, labels = self.rows[held], model.classes[self.targets[held]]
-        if self.exact and model.inputs is None and self.threat.is_isotropic(model.preprocessing):
-            proof = certify(model, rows, labels)
-            return proof.robust_accuracy(self.threat) + _CLEAN_WORTH * float(proof.correct.mean())
-        how: dict[str, Any] = {"steps": 10, "restarts": 1} if self.exact else {"method": "step"}
-        found = attack(model, rows, labels, self.threat, engine=self.engine, seed=0, **how)
-        clean = float(np.mean(model.predict(rows, self.engine) == labels))
-        return found.robust_accuracy + _CLEAN_WORTH * clean
-
-    def _best(self, *candidates: Trained) -> Trained:
-        """The best on the validation rows; the model as it came, if none is as good."""
-        untouched: Trained = self.model, {"loss": [], "accuracy": []}
-        return max([*candidates, untouched], key=lambda trained: self._score(trained[0]))
-
-    def _widened(self) -> list[Trained]:
-        """Models trained on a margin. The result depends much on the start, so several starts run
-        briefly and the most promising go on."""
-        loss = self._loss(min(float(np.sin(2 * self._goals.mean())) + 0.1, 0.72))
-        targets, count = self.targets[self._split[0]], len(self.model.classes)
-        objective = on_rows(self.engine, self._batch, targets, loss)
-        steps = min(1000 if count == 2 else 2000, 100 + 2 * len(targets))
-        schedule = self._schedule(steps, 32, 0.06 / np.sqrt(count - 1))
-        starts = [self.model]
-        if self.exact and count == 2:
-            draws = 0.05 * self.random.normal(size=(_STARTS - 1, len(self.model.weights)))
-            brief = replace(schedule, steps=max(schedule.steps // 4, 1))
-            starts += map(Model.with_weights, cycle(self.variants or [self.model]), draws)
-            starts = [self._train(start, objective, brief, "starts")[0] for start in starts]
-            sample = self._batch[:_MOST_VALIDATION_ROWS], targets[:_MOST_VALIDATION_ROWS]
-            starts.sort(
-                key=lambda m: loss(self.engine.outputs(m, sample[0]).values, sample[1])[0].sum()
-            )
-        return [self._train(start, objective, schedule, "margin") for start in starts[:_FINALISTS]]
-
-    def margin(self) -> Trained:
-        """A soft hinge at the margin that the threat calls for."""
-        return self._best(*self._widened())
-
-    def certificate(self) -> Trained:
-        """A margin first, then descent on the exact certificate."""
-        start, history = self._best(*self._widened())
-        targets, count = self.targets[self._split[0]], len(self.model.classes)
-        objective = on_certificate(self._batch.values, targets, self._goals, self.random)
-        schedule = self._schedule(min(350, 50 + len(targets)), 192 * count, 0.06 / count)
-        model, more = self._train(start, objective, schedule, "certificate")
-        return self._best((model, {k: history[k] + more[k] for k in more}), (start, history))
-
-    def adversarial(self) -> Trained:
-        """Examples remade for every batch."""
-        rows, targets = self.rows[self._split[0]], self.targets[self._split[0]]
-        objective = on_fresh_examples(
-            self.engine,
-            rows,
-            targets,
-            self.threat,
-            self._loss(),
-            self.random,
-            3 if self.exact else 1,
-        )
-        schedule = self._schedule(min(500, 100 + 2 * len(rows)), 32, 0.03)
-        if not self.exact:
-            return self._best(self._train(self.model, objective, schedule, "adversarial"))
-        start = self._best(*self._widened())
-        return self._best(self._train(start[0], objective, schedule, "adversarial"), start)
-
-    def paper(self) -> Trained:
-        """The paper's defence: go on training on one fixed set of single-step examples."""
-        search = Search(ModelTarget(self.model, self.engine), self.threat, self.random)
-        batch = self.model.batch(search.examples(self.rows, Goal(self.targets)))
-        return train(
-            self.model,
-            on_rows(self.engine, batch, self.targets, Squared(self.model.decision)),
-            len(batch),
-            replace(PAPER_SCHEDULE, steps=self.steps or PAPER_SCHEDULE.steps),
-            self.random,
-            callback=self.callback,
-            progress=self.progress,
-            label="paper's defence",
-        )
-
-    def price(self, method: str) -> Usage:
-        """The most that a method can use on a circuit engine."""
-
-        def cost(work: Work, count: int) -> Usage:
-            batch = self.model.batch(np.resize(self.rows, (count, self.rows.shape[1])))
-            return self.engine.price(self.model, batch, work, worst=True)
-
-        if method == "paper":
-            size = min(PAPER_SCHEDULE.batch_size, len(self.rows))
-            steps = self.steps or PAPER_SCHEDULE.steps
-            return cost("loss", len(self.rows)) + cost("weights", size) * steps
-        schedule, held = self._schedule(0, 0, 0), len(self._split[1])
-        size = min(schedule.batch_size, len(self._batch))
-        step = (
-            cost("weights", size)
-            if method == "margin"
-            else cost("loss", size) + cost("weights", 2 * size)
-        )
-        scoring = cost("loss", held) + cost("outputs", held) * (3 - self.engine.noisy)
-        return step * schedule.steps + scoring * 2
+METHODS = {
+    "auto": Method(auto),
+    "certificate": Method(certificate),
+    "adversarial": Method(adversarial),
+    "margin": Method(margin),
+    "paper": Method(paper, selects=False),
+}

@@ -2,57 +2,100 @@
 
 from __future__ import annotations
 
-import copy
-from typing import Any
+import warnings
+from dataclasses import replace
+from typing import Any, TypeVar
 
+import numpy as np
 from qiskit.circuit.library import efficient_su2
 
-from qadv_qiskit.engines.base import EngineLike
+from qadv_qiskit.attacks.spending import within_caps
+from qadv_qiskit.engines.base import Engine, EngineLike
 from qadv_qiskit.engines.factory import as_engine
 from qadv_qiskit.errors import InputError, check_choice, check_count
 from qadv_qiskit.interop.readers import as_model, rebuild
 from qadv_qiskit.models.model import Model
-from qadv_qiskit.numerics.rows import refuse_complex
+from qadv_qiskit.models.samples import read_samples
 from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import Threat
 from qadv_qiskit.training.classifier import QuantumClassifier
-from qadv_qiskit.training.defences import MAX_CERTIFIED_WIDTH, Defence
-from qadv_qiskit.training.loop import Callback
+from qadv_qiskit.training.defences import METHODS, Method
+from qadv_qiskit.training.loop import Callback, Trained
+from qadv_qiskit.training.selection import Score, Validation
+from qadv_qiskit.training.task import Task
 
-METHODS = ("auto", "certificate", "adversarial", "margin", "paper")
+Classifier = TypeVar("Classifier")
+Pattern = list[list[int]]
+_MOST_HELD_OUT, _LEAST_HELD_OUT = 2000, 5
 
 
-def _rewirings(clf: Any, model: Model) -> list[tuple[Any, Model]]:
+class NotHardenedWarning(UserWarning):
+    """`harden` found nothing better, and returned the classifier as it came."""
+
+
+def _last_estimator(thing: Any) -> object:
+    """What predicts in the end, inside any searches and Pipelines."""
+    if hasattr(thing, "best_estimator_"):
+        return _last_estimator(thing.best_estimator_)
+    return _last_estimator(thing.steps[-1][1]) if hasattr(thing, "named_steps") else thing
+
+
+def _rewirings(estimator: object, model: Model) -> list[tuple[Pattern, Model]]:
     """Entanglement patterns that harden well, and the model with each.
 
-    Their CX gates point from the qubits that index weak components towards the others.
+    Their CX gates point from the qubits that index weak components towards the others. Only the
+    circuit that a `QuantumClassifier` built for itself is changed.
     """
-    if (
-        not isinstance(clf, QuantumClassifier)
-        or clf.ansatz is not None
-        or clf.feature_map is not None
-    ):
+    if not isinstance(estimator, QuantumClassifier) or model.gates.is_noisy:
+        return []
+    if estimator.ansatz is not None or estimator.feature_map is not None or model.num_qubits == 1:
         return []
     ladder = [[qubit + 1, qubit] for qubit in range(model.num_qubits - 1)]
     reps = len(model.weights) // (2 * model.num_qubits) - 1
 
-    def rewired(pattern: list[list[int]]) -> Model:
+    def rewired(pattern: Pattern) -> Model:
         circuit = efficient_su2(model.num_qubits, reps=reps, entanglement=pattern)
-        return Model(
-            circuit,
-            model.observables,
-            weights=model.weights,
-            classes=model.classes,
-            reducer=model.reducer,
-            num_features=model.features.width,
-            feature_names=model.features.names,
+        bare = Model(circuit, model.readout, weights=model.weights, classes=model.classes)
+        return bare.replace(
+            features=model.features, preprocessing=model.preprocessing, encoding=model.encoding
         )
 
-    return [(pattern, rewired(pattern)) for pattern in (ladder[::-1], ladder) if pattern]
+    return [(pattern, rewired(pattern)) for pattern in (ladder[::-1], ladder)]
+
+
+def _hold_out(task: Task) -> tuple[Task, Validation]:
+    """The task without a sixth of its rows, and those rows. A tiny set serves as both."""
+    order = task.random.permutation(len(task.rows))
+    count = min(len(order) // 6, _MOST_HELD_OUT)
+    kept, held = (order[count:], order[:count]) if count >= _LEAST_HELD_OUT else (order, order)
+    validation = Validation(task.rows[held], task.targets[held], task.threat, task.engine)
+    return replace(task, rows=task.rows[kept], targets=task.targets[kept]), validation
+
+
+def _run(method: Method, task: Task) -> tuple[Trained, tuple[Score, Score] | None]:
+    """The best candidate and, if the method selects, its score and that of the model as it came."""
+    if not method.selects:
+        return method.candidates(task)[0], None
+    task, validation = _hold_out(task)
+    scored = [(one, validation.score(one.model)) for one in method.candidates(task)]
+    original = validation.score(task.model)
+    best, score = max(scored, key=lambda pair: (pair[1].improves_on(original), pair[1].merit))
+    return best, (score, original)
+
+
+def _warn_unchanged(threat: Threat, best: Score, original: Score) -> None:
+    warnings.warn(
+        f"harden found nothing better under {threat!r}, so the classifier is returned as it came. "
+        f"On the held-out rows it is {original.clean:.1%} accurate and {original.robust:.1%} "
+        f"robust; the best candidate is {best.clean:.1%} accurate and {best.robust:.1%} robust. "
+        "If that is not enough, try a smaller budget, more steps or a deeper circuit.",
+        NotHardenedWarning,
+        stacklevel=3,
+    )
 
 
 def harden(
-    clf: Any,
+    clf: Classifier,
     X: Any,
     y: Any,
     threat: Threat,
@@ -63,63 +106,83 @@ def harden(
     seed: Any = None,
     callback: Callback | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Classifier:
     """A new classifier of the same size, trained to withstand `threat`.
 
-    A `QuantumClassifier` gives a `QuantumClassifier`; anything else gives a `Model`. Every method
-    but "paper" also trains a bias, and returns the best of its candidates on a sixth of the rows
-    that it holds out. The classifier as it came is one of them. A `QuantumClassifier` on
-    `efficient_su2` may come back with another `entanglement`.
+    The circuit's weights, a bias and any table are trained; the preprocessing is not. Every method
+    but "paper" holds out a sixth of the rows, up to 2,000, and returns the candidate that is best
+    on them by robust and clean accuracy. On the exact engine that is judged by `certify`, and on
+    circuits by an attack. The classifier as it came is a candidate too. A two-class
+    `QuantumClassifier` on `efficient_su2` may come back with another `entanglement`.
 
     Args:
-        method: "certificate" descends on the exact certificate, after "margin", which is a soft
-            hinge from several starts. "adversarial" trains on examples remade for each batch.
-            "paper" is the paper's defence, which does not hold against a fresh attack. "auto" is
-            "certificate" for amplitude encoding under `Fidelity` or `L2` on the exact engine, and
-            otherwise "adversarial".
+        clf: Anything that `attack` takes, if it is a quantum model with weights.
+        X, y: Training rows or states, in the units that `clf` takes, and their labels.
+        method: "certificate" trains on each row's worst state against every rival. "adversarial"
+            trains on examples remade for each batch. "margin" is a soft hinge at the margin that
+            the threat takes away, from several starts; with two classes the first two begin with
+            it. "paper" is the paper's defence, which does not hold against a fresh attack. "auto"
+            is "certificate" for noise-free amplitude encoding on the exact engine, and otherwise
+            "adversarial".
         steps: For each phase of training, in place of the defaults.
+        engine: Where to train. By default the exact engine, whatever the classifier predicts on.
         seed: By default, the classifier's `random_state`.
         callback, progress: As for `QuantumClassifier`.
+
+    Returns:
+        A `Model`, `QuantumClassifier`, `Pipeline` or search, if it was given one. A classifier of
+        Qiskit Machine Learning gives a `Model`.
+
+    Raises:
+        InputError: If the model has no weights, or the method or the threat does not suit it.
+        BudgetError: If the whole training would pass the engine's cap. Nothing is sent.
+
+    Warns:
+        NotHardenedWarning: If no candidate beats the classifier as it came.
+
+    Example:
+        >>> import qadv_qiskit as qa
+        >>> X, y, X_test, y_test = qa.load_dataset("digits", classes=(0, 1))
+        >>> clf = qa.QuantumClassifier(3, reps=2, random_state=0).fit(X, y)
+        >>> hard = qa.harden(clf, X, y, qa.Fidelity(0.9), steps=100)
+        >>> proofs = [qa.certify(one, X_test, y_test) for one in (clf, hard)]
+        >>> before, after = (proof.robust_accuracy(qa.Fidelity(0.9)) for proof in proofs)
+        >>> after > before
+        True
     """
     check_choice("method", method, METHODS)
-    model = as_model(clf)
-    rows = model.features.check(X)
-    refuse_complex(rows, "hardening")
-    width = model.encode(rows).values.shape[1]
+    steps = None if steps is None else check_count("steps", steps)
+    original, estimator, engine = as_model(clf), _last_estimator(clf), as_engine(engine)
+    samples = read_samples(original, X)
+    model, rows = samples.model, samples.rows
+    if samples.are_states:  # which face an attacker with any state
+        rows = rows.astype(complex)
     targets = model.targets(y, len(rows))
-    engine = as_engine(engine)
     ModelTarget(model, engine).check_threat(threat, rows)
+    model.batch(rows)  # refuses a row that makes no state, by its number in X
     if not len(model.weights):
         raise InputError(
             "The model has no weights to train: its circuit's angles are all fixed. "
             "Build it from a circuit with Parameters, and weights=."
         )
-    random = engine.generator(getattr(clf, "random_state", None) if seed is None else seed)
-    steps = None if steps is None else check_count("steps", steps)
-    rewirings = _rewirings(clf, model)
+    random = engine.generator(getattr(estimator, "random_state", None) if seed is None else seed)
+    rewirings = _rewirings(estimator, model)
     variants = [variant for _, variant in rewirings]
-    defence = Defence(
-        model, rows, targets, threat, engine, random, steps, callback, progress, variants
-    )
-    certifiable = defence.exact and model.inputs is None and width <= MAX_CERTIFIED_WIDTH
-    if method == "auto":
-        method = (
-            "certificate"
-            if certifiable and threat.is_isotropic(model.preprocessing) and width <= 512
-            else "adversarial"
-        )
-    if method == "certificate" and not certifiable:
-        raise InputError(
-            'method="certificate" needs the exact engine and amplitude encoding with at most '
-            f'{MAX_CERTIFIED_WIDTH} amplitudes. Use "adversarial".'
-        )
-    with engine.operation(lambda: defence.price(method)):
-        hardened, history = getattr(defence, method)()
-    if not isinstance(clf, QuantumClassifier):
-        return rebuild(clf, hardened)
-    result = copy.copy(clf)
-    result.model_, result.history_ = hardened, history
-    for pattern, variant in rewirings:
-        if variant.gates is hardened.gates:
-            result.entanglement = pattern
+    task = Task(model, rows, targets, threat, engine, random, steps, callback, progress, variants)
+
+    def rehearse(counter: Engine) -> None:
+        quiet = replace(task, callback=None, progress=False, random=np.random.default_rng(0))
+        _run(METHODS[method], replace(quiet, engine=counter))
+
+    with within_caps(rehearse, engine):
+        (hardened, history), scores = _run(METHODS[method], task)
+    if scores is not None and not scores[0].improves_on(scores[1]):
+        _warn_unchanged(threat, *scores)
+        return rebuild(clf, original)
+    result = rebuild(clf, hardened.replace(features=original.features, encoding=original.encoding))
+    if isinstance(holder := _last_estimator(result), QuantumClassifier):
+        holder.history_ = history
+        for pattern, variant in rewirings:
+            if variant.gates is hardened.gates:
+                holder.entanglement = pattern
     return result

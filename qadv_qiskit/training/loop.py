@@ -2,106 +2,107 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qadv_qiskit.engines.base import Engine
-from qadv_qiskit.models.encodings import Batch
-from qadv_qiskit.models.losses import Loss
 from qadv_qiskit.models.model import Model
+from qadv_qiskit.models.readouts import Table
 from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.progress import tracked
 from qadv_qiskit.training.optimizers import OPTIMIZERS
 
 History = dict[str, list[float]]
-Trained = tuple[Model, History]
 Callback = Callable[[int, Model, float, float], Any]
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """How to descend. A `bias_rate` of zero leaves the identity terms as they are."""
+    """How to descend.
+
+    Attributes:
+        rate: For the circuit's weights.
+        bias_rate: For the observables' identity terms. Zero leaves them as they are.
+        table_rate: For the scores of a table readout. Zero leaves them as they are.
+    """
 
     steps: int
     batch_size: int
     rate: float
     optimizer: str = "adam"
     bias_rate: float = 0.0
+    table_rate: float = 0.0
 
 
-class Slope(NamedTuple):
-    """A batch's mean loss and accuracy, and the loss's gradient by the weights and the bias."""
+PAPER_SCHEDULE = Schedule(steps=300, batch_size=10, rate=0.05, optimizer="nesterov")
+
+
+class BatchGradient(NamedTuple):
+    """A batch's mean loss and accuracy, and the gradient of that loss by each trained part."""
 
     loss: float
     accuracy: float
     weights: Array
     bias: Array
+    table: Array
 
 
-# Takes the model as it stands and the numbers of a batch's rows.
-Objective = Callable[[Model, Array], Slope]
+class Trained(NamedTuple):
+    """A model, and the loss and accuracy of each batch that trained it."""
+
+    model: Model
+    history: History
 
 
-def loss_slope(engine: Engine, model: Model, batch: Batch, targets: Array, loss: Loss) -> Slope:
-    """The slope of a loss on the outputs."""
-    outputs, gradient = engine.weight_gradient(model, batch, loss, targets)
-    (values, slopes), count = loss(outputs, targets), len(targets)
-    right = np.count_nonzero(model.winners(outputs) == targets)
-    return Slope(
-        float(values.sum()) / count, right / count, gradient / count, slopes.sum(0) / count
-    )
+# Draws a batch, given the model as it stands and the fraction of the steps done with this one.
+Objective = Callable[[Model, float], BatchGradient]
 
 
-def on_rows(engine: Engine, batch: Batch, targets: Array, loss: Loss) -> Objective:
-    """The objective of ordinary training."""
-    return lambda model, rows: loss_slope(engine, model, batch[rows], targets[rows], loss)
-
-
-def _batches(count: int, size: int, random: np.random.Generator) -> Iterator[Array]:
-    """Equal batches, reshuffled on every pass."""
-    size = min(size, count)
-    while True:
-        yield from random.permutation(count)[: count - count % size].reshape(-1, size)
+def table_scores(model: Model) -> Array:
+    """The scores of a table readout, (outputs, outcomes). For any other, an empty array."""
+    readout = model.readout
+    return readout.scores if isinstance(readout, Table) else np.empty((len(readout), 0))
 
 
 def train(
     model: Model,
     objective: Objective,
-    count: int,
     schedule: Schedule,
-    random: np.random.Generator,
     *,
     callback: Callback | None = None,
     progress: bool | None = False,
     label: str = "training",
-) -> tuple[Model, History]:
-    """The model after descending `objective` over `count` rows, and the curves of its batches.
+) -> Trained:
+    """The model after descending `objective`.
 
     Args:
         callback: Called after each step with its number, the model, the loss and the accuracy.
             Training stops if it raises `StopIteration`.
         progress: Show a bar. With None, only on a terminal or in a notebook, after a second.
     """
-    split, bias = len(model.weights), model.readout.bias
-    rates = np.repeat([schedule.rate, schedule.bias_rate], [split, len(bias)])
-    optimizer = OPTIMIZERS[schedule.optimizer](np.r_[model.weights, bias], rates, schedule.steps)
+    parts = model.weights, model.readout.bias, table_scores(model).ravel()
+    sizes = [len(part) for part in parts]
+    rates = np.repeat([schedule.rate, schedule.bias_rate, schedule.table_rate], sizes)
+    optimizer = OPTIMIZERS[schedule.optimizer](np.concatenate(parts), rates, schedule.steps)
     history: History = {"loss": [], "accuracy": []}
 
-    def at(values: Array) -> Model:
-        return model.with_weights(values[:split], values[split:] if schedule.bias_rate else None)
+    def model_at(values: Array) -> Model:
+        weights, bias, scores = np.split(values, np.cumsum(sizes[:2]))
+        moved = model.with_weights(weights, bias if schedule.bias_rate else None)
+        if not (len(scores) and schedule.table_rate):
+            return moved
+        return moved.replace(readout=Table(scores.reshape(len(bias), -1), bias))
 
-    batches = _batches(count, schedule.batch_size, random)
     for step in tracked(range(1, schedule.steps + 1), label, progress):
-        slope = objective(at(optimizer.probe), next(batches))
-        optimizer.step(np.concatenate([slope.weights, slope.bias]))
-        history["loss"].append(slope.loss)
-        history["accuracy"].append(slope.accuracy)
+        found = objective(model_at(optimizer.probe), step / schedule.steps)
+        optimizer.step(np.concatenate([found.weights, found.bias, found.table.ravel()]))
+        history["loss"].append(found.loss)
+        history["accuracy"].append(found.accuracy)
         if callback is not None:
             try:
-                callback(step, at(optimizer.values), slope.loss, slope.accuracy)
+                callback(step, model_at(optimizer.values), found.loss, found.accuracy)
             except StopIteration:
                 break
-    return at(optimizer.values), history
+    return Trained(model_at(optimizer.values), history)

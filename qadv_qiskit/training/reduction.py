@@ -19,5 +19,9 @@ def uncentred_components(rows: Array, count: int) -> Array:
             units = unit(rows[part])
             moments += units.T @ units
         components = eigh(moments, driver="evd")[1].T[::-1][:count]
+    # A feature that is zero in every row gets no weight, where rounding would leave it some.
+    # Otherwise an attacker who dims all the rest could make any state out of that dust.
+    unused = ~rows.any(axis=0)
+    components[np.ix_(np.abs(components[:, unused]).max(axis=1, initial=0) < 1e-9, unused)] = 0
     peaks = np.take_along_axis(components, np.abs(components).argmax(axis=1)[:, None], axis=1)
     return components * np.sign(peaks)

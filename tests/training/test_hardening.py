@@ -1,9 +1,20 @@
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
+from qiskit.circuit import ParameterVector, QuantumCircuit
+from qiskit_aer.noise import NoiseModel, amplitude_damping_error
 from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import qadv_qiskit as qa
-from qadv_qiskit.training.objectives import on_certificate
+from qadv_qiskit.training import selection
+from qadv_qiskit.training.hardening import NotHardenedWarning
+from qadv_qiskit.training.task import Task
 from tests import reference
 
 THREAT = qa.Fidelity(0.88)
@@ -50,19 +61,7 @@ def test_many_classes(threat):
     assert after > before + 0.03
 
 
-def test_the_certificates_gradient_is_that_of_the_least_angle(rng):
-    model, X = reference.amplitude_model(3, {"IIZ": 1, "III": 0.1}), rng.normal(size=(1, 8))
-    y = model.predict(X)
-    slope = on_certificate(model.encode(X).values, y, np.array([0.3]), rng)(model, np.array([0]))
-
-    def angle(values):
-        moved = model.with_weights(values[:-1], values[-1:])
-        return np.arcsin(np.sqrt(qa.certify(moved, X, y).infidelity[0]))
-
-    wanted = -reference.derivative(angle, np.r_[model.weights, 0.1])
-    assert reference.cosine(np.r_[slope.weights, slope.bias], wanted) == pytest.approx(1, abs=1e-8)
-
-
+@pytest.mark.filterwarnings("ignore:harden found nothing")
 @pytest.mark.parametrize("method", ["paper", "margin", "adversarial"])
 def test_hardening_on_a_device_stays_inside_its_price(method, rng):
     model, X = reference.amplitude_model(1, reps=0), rng.normal(size=(3, 2))
@@ -83,3 +82,133 @@ def test_hardening_on_a_device_stays_inside_its_price(method, rng):
 def test_a_model_without_weights_is_refused():
     with pytest.raises(ValueError, match="no weights to train"):
         qa.harden(reference.amplitude_model(1).frozen, [[1, 0]], [0], THREAT)
+
+
+def proved(clf, X, y, threat):
+    return qa.certify(clf, X, y).robust_accuracy(threat)
+
+
+@pytest.fixture(scope="module")
+def brittle():
+    """Feature 0 tells the classes apart by a hair, and feature 1 by far but not always."""
+    rng = np.random.default_rng(0)
+    y = np.arange(240) % 2
+    signs = 2 * y - 1
+    X = np.column_stack([0.15 * signs, signs * rng.choice([0.7, -0.7], 240, p=[0.93, 0.07])])
+    X += rng.normal(0, 0.02, X.shape)
+    x, w = ParameterVector("x", 2), ParameterVector("w", 2)
+    circuit = QuantumCircuit(1)
+    circuit.ry(np.pi / 2 + w[0] * x[0] + w[1] * x[1], 0)
+    return qa.Model(circuit, "Z", inputs=x, weights=[8, 0]), X, y
+
+
+def test_an_angle_model_gives_up_a_brittle_feature(brittle):
+    (model, X, y), threat = brittle, qa.Linf(0.25)
+    hard = qa.harden(model, X, y, threat, seed=0)
+    assert proved(model, X, y, threat) == 0 and proved(hard, X, y, threat) > 0.85
+
+
+@pytest.mark.parametrize("threat", [qa.Linf([0, 0.9]), qa.L2(0.9, scale=[0, 1])], ids=repr)
+def test_a_frozen_feature_is_relied_on(threat, brittle):
+    model, X, y = brittle
+    model = model.with_weights([1, 1.5])
+    hard = qa.harden(model, X, y, threat, steps=250, seed=0)
+    assert proved(model, X, y, threat) < 0.5 and proved(hard, X, y, threat) == 1
+
+
+def test_the_budget_shapes_the_margin_on_gate_angles(brittle):
+    model, X, y = brittle
+
+    def first_loss(eps):
+        losses = []
+
+        def stop(step, model, loss, accuracy):
+            losses.append(loss)
+            raise StopIteration
+
+        with warnings.catch_warnings(action="ignore", category=NotHardenedWarning):
+            qa.harden(model, X, y, qa.Linf(eps), method="margin", seed=0, callback=stop)
+        return losses[0]
+
+    assert first_loss(0.001) < first_loss(0.01) < first_loss(0.05)
+
+
+def test_it_says_when_it_finds_nothing_better(digits, digits_clf):
+    with pytest.warns(NotHardenedWarning, match="nothing better.*0.0% robust"):
+        same = qa.harden(digits_clf, *digits[:2], qa.Fidelity(0.3), steps=2)
+    assert same is not digits_clf and same.model_ is digits_clf.model_
+
+
+def test_a_pipeline_in_a_search_comes_back_as_one_with_its_columns(digits):
+    X, y = pd.DataFrame(digits[0]).add_prefix("p"), digits[1]
+    steps = StandardScaler(with_std=False), PCA(3), MinMaxScaler((0.1, 1))
+    pipeline = make_pipeline(*steps, qa.QuantumClassifier(reps=2, steps=50, random_state=0))
+    search = GridSearchCV(pipeline, {"quantumclassifier__reps": [2]}, cv=2).fit(X, y)
+    threat, before = qa.Linf(0.15, bounds=(0, 1)), search.best_estimator_[-1].model_
+    hard = qa.harden(search, X, y, threat, steps=100)
+    assert isinstance(hard, GridSearchCV) and search.best_estimator_[-1].model_ is before
+    assert proved(hard, X, y, threat) > proved(search, X, y, threat)
+    assert qa.certify(hard, X, y).correct.mean() == hard.score(X, y)
+    assert hard.best_estimator_[-1].history_ != search.best_estimator_[-1].history_
+    with pytest.raises(ValueError, match="same order"):
+        qa.certify(hard, X[X.columns[::-1]], y)
+
+
+def test_width_and_names_survive(digits):
+    X, y = pd.DataFrame(digits[0][:, 18:31]).add_prefix("p"), digits[1]
+    clf = qa.QuantumClassifier(reps=2, steps=50, random_state=0).fit(X, y)
+    for thing in (clf, clf.model_):
+        hard = qa.harden(thing, X, y, qa.Fidelity(0.9), steps=60, seed=0)
+        assert type(hard) is type(thing)
+        with pytest.raises(ValueError, match=r"14 features.*13"):
+            qa.certify(hard, np.ones((1, 14)), y[:1])
+        with pytest.raises(ValueError, match="same order"):
+            qa.certify(hard, X[X.columns[::-1]], y)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize("readout", ["z", "table"])
+def test_states_as_data(mixed, readout, rng):
+    y = np.arange(60) % 2
+    centres = np.array([[1, 1j, 0, 0], [0, 1, 1, 1j]])
+    states = centres[y] + 0.1 * (rng.normal(size=(60, 4)) + 1j * rng.normal(size=(60, 4)))
+    states /= np.linalg.norm(states, axis=1, keepdims=True)
+    if mixed:
+        states = 0.96 * states[:, :, None] * states[:, None].conj() + 0.01 * np.eye(4)
+    clf = qa.QuantumClassifier(reps=2, readout=readout, steps=3, random_state=0).fit(states, y)
+    threat = qa.Fidelity(0.94)
+    hard = qa.harden(clf, states, y, threat, steps=60)
+    assert proved(hard, states, y, threat) > max(proved(clf, states, y, threat), 0.8)
+    assert hard.n_features_in_ == 4
+
+
+@pytest.mark.parametrize("readout", ["z", "table"])
+def test_a_noisy_model_is_hardened_under_its_noise(readout, digits):
+    X, y = digits[:2]
+    noise = NoiseModel()
+    damping = amplitude_damping_error(0.1)
+    noise.add_all_qubit_quantum_error(damping.tensor(damping), "cx")
+    clf = qa.QuantumClassifier(2, reps=2, readout=readout, steps=2, random_state=0).fit(X, y)
+    noisy, threat = clf.model_.with_noise(noise), qa.Fidelity(0.92)
+    hard = qa.harden(noisy, X, y, threat, steps=80, seed=0)
+    assert hard.is_noisy and proved(hard, X, y, threat) > 0.75 > proved(noisy, X, y, threat)
+    with pytest.raises(ValueError, match="no noise"):
+        qa.harden(noisy, X, y, threat, method="certificate")
+
+
+def test_candidates_are_chosen_on_rows_that_they_were_not_trained_on(brittle, monkeypatch):
+    model, X, y = brittle
+    trained, judged, batch = set(), set(), Task.batch.func
+
+    def spy_on_training(task):
+        trained.update(map(tuple, task.rows))
+        return batch(task)
+
+    def spy_on_proofs(model, rows, labels, **options):
+        judged.update(map(tuple, rows))
+        return qa.certify(model, rows, labels, **options)
+
+    monkeypatch.setattr(Task, "batch", property(spy_on_training))
+    monkeypatch.setattr(selection, "certify", spy_on_proofs)
+    qa.harden(model, X, y, qa.Linf(0.25), method="margin", steps=100, seed=0)
+    assert (len(trained), len(judged)) == (200, 40) and not trained & judged

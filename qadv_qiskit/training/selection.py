@@ -1,0 +1,73 @@
+"""Choosing among trained candidates, on rows that hardening has not trained on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from qadv_qiskit.certificates.certify import certify
+from qadv_qiskit.engines.base import Engine
+from qadv_qiskit.models.model import Model
+from qadv_qiskit.numerics.rows import Array
+from qadv_qiskit.search.goal import Goal
+from qadv_qiskit.search.search import Search
+from qadv_qiskit.search.target import ModelTarget
+from qadv_qiskit.threats import Threat
+
+# A point of clean accuracy is worth this many of robust accuracy.
+_CLEAN_WORTH = 1.5
+_EFFORT = 16  # boxes a row: enough to rank models, and far less than a final proof may take
+
+
+class Score(NamedTuple):
+    """Accuracies on the held-out rows. Each is a mean over the classes, so that always naming the
+    commonest class scores badly.
+
+    Attributes:
+        robust: On the exact engine, the rows proved and half of those undecided. On circuits, the
+            rows that a one-step attack leaves.
+        clean: The rows classified right.
+    """
+
+    robust: float
+    clean: float
+
+    @property
+    def merit(self) -> float:
+        """What candidates are ranked by."""
+        return self.robust + _CLEAN_WORTH * self.clean
+
+    def improves_on(self, other: Score) -> bool:
+        """Whether it is more robust, or wholly so, and has not paid too much for that."""
+        return (self.robust > other.robust or self.robust == 1) and self.merit >= other.merit
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The held-out rows, and how a model is scored on them."""
+
+    rows: Array
+    targets: Array
+    threat: Threat
+    engine: Engine
+
+    def score(self, model: Model) -> Score:
+        """The model's robust and clean accuracy."""
+        correct, robust = self._proved(model) if self.engine.simulates else self._attacked(model)
+        weights = 1 / np.bincount(self.targets)[self.targets]
+        return Score(*(float(np.average(found, weights=weights)) for found in (robust, correct)))
+
+    def _proved(self, model: Model) -> tuple[Array, Array]:
+        labels = model.classes[self.targets]
+        proof = certify(model, self.rows, labels, effort=_EFFORT, progress=False)
+        return proof.correct, proof.robust(self.threat) + proof.undecided(self.threat) / 2
+
+    def _attacked(self, model: Model) -> tuple[Array, Array]:
+        target = ModelTarget(model, self.engine)
+        search = Search(target, self.threat, np.random.default_rng(0))
+        examples = search.examples(self.rows, Goal(self.targets))
+        winners = model.winners(target.outputs(np.concatenate([self.rows, examples])).values)
+        correct, withstood = winners.reshape(2, -1) == self.targets
+        return correct, correct & withstood
