@@ -166,7 +166,7 @@ def under_noise_model(circuit: QuantumCircuit, noise: Any, physical: Sequence[in
     """A circuit with a `NoiseModel`'s errors. Qubit q has those of qubit `physical[q]` there.
 
     A gate whose name or label has errors stays as it is. The others are written in the gates that
-    have them, with no optimisation.
+    have them, and optimised as lightly as on a circuit engine.
 
     Raises:
         InputError: If the errors would never be applied.
@@ -180,7 +180,7 @@ def under_noise_model(circuit: QuantumCircuit, noise: Any, physical: Sequence[in
     standing = _count_channels(steps)
     if gate_names := errors.names - _NOT_GATES:
         options = {"basis_gates": _basis(noise, errors.names), "qubits_initially_zero": False}
-        steps, _ = transpiled(steps, width, whole, optimization_level=0, **options)
+        steps, _ = transpiled(steps, width, whole, optimization_level=1, **options)
     if (passes := noise._pass_manager()) is not None:  # such as the relaxation during a delay
         _check_couplers(errors, steps)
         steps = list(flattened(_after_passes(passes, steps, physical), whole))

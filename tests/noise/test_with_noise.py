@@ -101,7 +101,7 @@ def test_gates_without_errors_are_written_in_those_that_have_them(single, pair, 
     blocks.append(efficient_su2(2, reps=1).to_gate(), [1, 0])
     model, X = qa.Model(blocks, "ZZ", weights=rng.normal(size=8)), rng.normal(size=(1, 4))
     basis = [single, pair, *(["rz", "x"] if single == "sx" else [])]
-    written = transpile(blocks, basis_gates=basis, optimization_level=0)
+    written = transpile(blocks, basis_gates=basis, optimization_level=1)
     wanted = reference.on_aer(qa.Model(written, "ZZ", weights=model.weights), X[0], noise)
     np.testing.assert_allclose(model.with_noise(noise).expectations(X)[0], wanted, atol=1e-9)
     assert abs(wanted[0] - model.expectations(X)[0, 0]) > 1e-3
@@ -179,6 +179,15 @@ def test_a_calibration_agrees_with_the_circuit_engine(observables, boston, rng):
     measured = model.expectations(X, qa.load_engine(boston, shots=None))
     np.testing.assert_allclose(noisy.expectations(X), measured, atol=1e-9)
     assert np.abs(measured - model.expectations(X)).max() > 2e-3
+
+
+@pytest.mark.parametrize("pair", ["cx", "cz"])
+def test_a_noise_model_agrees_with_the_circuit_engine(pair, rng):
+    noise = misreading(errors_on(["sx", "x"], aer.amplitude_damping_error(0.02)))
+    noise.add_all_qubit_quantum_error(aer.depolarizing_error(0.03, 2), pair)
+    model, X = angle_model(3, ["IIZ", "ZZI"]), rng.random((2, 3))
+    measured = model.expectations(X, qa.load_engine(AerSimulator(noise_model=noise), shots=None))
+    np.testing.assert_allclose(model.with_noise(noise).expectations(X), measured, atol=1e-9)
 
 
 def test_a_calibration_agrees_with_shots_within_their_error_bars(rng):

@@ -64,4 +64,4 @@ def ground_state(num_qubits: int) -> Array:
 def transfer_matrix(kraus: Array) -> Array:
     """The real matrix of ρ → Σ K·ρ·K†."""
     basis = to_matrices(np.eye(kraus.shape[1] ** 2))
-    return from_matrices(sum(operator @ basis @ operator.conj().T for operator in kraus))
+    return from_matrices((kraus[:, None] @ basis @ kraus[:, None].conj().mT).sum(axis=0))
