@@ -2,10 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from qiskit import qasm2, qasm3, qpy
+from qiskit import qasm2, qasm3, qpy, transpile
 from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import real_amplitudes
 from qiskit.quantum_info import Statevector
+from qiskit.transpiler import CouplingMap
 
 import qadv_qiskit as qa
 
@@ -39,6 +40,16 @@ def test_the_default_observable_is_what_the_file_measures(write, measured, read,
     row = rng.normal(size=8)
     assert qa.load("circuit").expectations([row])[0, 0] == pytest.approx(z_on(read, body, row))
     assert ("Z on qubit 0" in caplog.text) == (len(measured) != 1)
+
+
+@pytest.mark.parametrize(("measured", "read"), [([2], 2), ([], 0), ([0, 1, 2], 0)])
+@pytest.mark.parametrize(("device", "layout"), [(3, [2, 0, 1]), (6, [4, 2, 3])])
+def test_the_default_observable_follows_a_layout(measured, read, device, layout, rng):
+    body, circuit = measuring(measured)
+    options = {"coupling_map": CouplingMap.from_line(device), "seed_transpiler": 0}
+    write_qpy(transpile(circuit, initial_layout=layout, optimization_level=1, **options), "a.qpy")
+    row = rng.normal(size=8)
+    assert qa.load("a.qpy").expectations([row])[0, 0] == pytest.approx(z_on(read, body, row))
 
 
 @pytest.mark.parametrize("write", WRITERS)
