@@ -51,6 +51,20 @@ class ClassicalTarget(Target):
         refuse_complex(rows, "a classical model")
         spread = rows.std(axis=0)
         self._spread = np.where(spread > 0, spread, spread.max() or np.abs(rows).max() or 1.0)
+        self._jacobian = self._linear_jacobian(rows)
+
+    def _linear_jacobian(self, rows: Array) -> Array | None:
+        """The coefficients of the scores, (classes, features), if the classifier is linear."""
+        coefficients = getattr(self._classifier, "coef_", None)
+        if not isinstance(coefficients, np.ndarray) or coefficients.ndim != 2:
+            return None
+        if len(coefficients) == 1:
+            coefficients = np.outer([-0.5, 0.5], coefficients)
+        if coefficients.shape != (len(self.classes), rows.shape[1]):
+            return None
+        moves = self._spread * np.random.default_rng(0).normal(size=(8, rows.shape[1]))
+        changes = self._scores(rows[0] + moves) - self._scores(rows[:1])
+        return coefficients if np.allclose(changes, moves @ coefficients.T) else None
 
     def on(self, engine: Engine) -> ClassicalTarget:
         return self
@@ -95,6 +109,8 @@ class ClassicalTarget(Target):
     ) -> Gradient:
         scores = self.outputs(rows).values
         _, weights = loss(scores, targets)
+        if self._jacobian is not None:
+            return Gradient.exact(weights @ self._jacobian, scores)
         gradient = np.zeros_like(rows)
         for step in _STEPS:
             if (flat := ~gradient.any(axis=1)).any():

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,6 +30,8 @@ def test_on_a_linear_model_the_attack_is_the_best_there_is(digits):
     [
         make_pipeline(StandardScaler(), SVC()),
         SVC(decision_function_shape="ovo"),
+        SVC(kernel="linear"),
+        LogisticRegression(max_iter=500),
         GaussianNB(),
         RandomForestClassifier(5, random_state=0),
     ],
@@ -49,3 +55,16 @@ def test_examples_transfer_to_a_quantum_model(digits, digits_clf):
     assert qa.attack(source, X_test[:2], y_test[:2], qa.Linf(0.4), **options).circuits > 0
     with pytest.raises(ValueError, match="not fitted"):
         qa.attack(LogisticRegression(), X_test, y_test, qa.Linf(0.4))
+
+
+def test_pytorch_and_pennylane_are_not_imported_for_other_models():
+    script = """
+import sys, qadv_qiskit as qa
+from qiskit import QuantumCircuit
+from sklearn.linear_model import LogisticRegression
+X, y = [[1.0, 0.2], [0.2, 1.0]], [0, 1]
+for model in (qa.Model(QuantumCircuit(1), "Z"), LogisticRegression().fit(X, y)):
+    qa.audit(model, X, y, qa.Linf(0.1))
+assert not {"torch", "pennylane"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,18 @@ def _read(module: nn.Module, network: Network, rows: Array) -> Target:
         return unfolded
 
 
+def _plain_width(module: nn.Module, network: Network) -> int | None:
+    """The width of the module's flat rows, if it is that of the input of one of its layers."""
+    for part in module.modules():
+        quantum_inputs = getattr(getattr(part, "neural_network", None), "num_inputs", None)
+        if width := getattr(part, "in_features", quantum_inputs):
+            network.shape = (width,)
+            with suppress(InputError):
+                _count_scores(network, np.ones((2, width)))
+                return width
+    return None
+
+
 def read_module(module: nn.Module, X: Any, engine: Engine) -> tuple[Target, Array, tuple[int, ...]]:
     """The module on an engine, X as flat rows, and the shape of one sample in X."""
     samples = np.asarray(detached(X))
@@ -86,34 +99,23 @@ def read_module(module: nn.Module, X: Any, engine: Engine) -> tuple[Target, Arra
     refuse_complex(rows, "a PyTorch module")
     network = Network(module)
     network.shape = samples.shape[1:] if samples.ndim > 2 else rows.shape[1:]
-    return _read(module, network, rows).on(engine), rows, network.shape
-
-
-def _likely_widths(module: nn.Module) -> list[int]:
-    """The widths that the module's layers take, of which one is likely to be its input's."""
-    widths = [
-        getattr(part, "in_features", None)
-        or getattr(getattr(part, "neural_network", None), "num_inputs", None)
-        for part in module.modules()
-    ]
-    return list(dict.fromkeys(filter(None, widths)))
+    try:
+        return _read(module, network, rows).on(engine), rows, network.shape
+    except InputError:
+        if width := _plain_width(module, network):
+            Features(width).check_width(rows.shape[1])  # which is the clearer error
+        raise
 
 
 def read_model(module: nn.Module) -> Model:
     """The `Model` for a module whose samples are flat rows, where no data are at hand."""
     network = Network(module)
-    cause = "the width of its input is not plain from its layers"
-    for width in _likely_widths(module):
-        network.shape = (width,)
-        rows = np.random.default_rng(0).random((_CHECKED_ROWS, width))
-        try:
-            target = _read(module, network, rows)
-        except InputError:
-            continue
+    cause = "the shape of its input is not plain from its layers"
+    if width := _plain_width(module, network):
+        target = _read(module, network, np.random.default_rng(0).random((_CHECKED_ROWS, width)))
         if target.model is not None:
             return target.model
         cause = target.why_no_model
-        break
     raise InputError(
         f"This {network.name} cannot be read as a Model, since {cause}. attack and audit take it "
         "as it is."
