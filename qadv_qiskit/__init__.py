@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from qadv_qiskit.models.model import Model
     from qadv_qiskit.reports.audit import audit
     from qadv_qiskit.reports.report import load_report
-    from qadv_qiskit.threats import L2, Fidelity, Linf, Threat
+    from qadv_qiskit.threats import L2, Fidelity, Linf, LocalUnitary, Threat
     from qadv_qiskit.training.classifier import QuantumClassifier
     from qadv_qiskit.training.hardening import harden
     from qadv_qiskit.training.sweeps import sweep
@@ -29,6 +29,7 @@ _HOMES = {
     "Fidelity": "threats",
     "L2": "threats",
     "Linf": "threats",
+    "LocalUnitary": "threats",
     "Model": "models.model",
     "QadvError": "errors",
     "QuantumClassifier": "training.classifier",
@@ -55,6 +56,7 @@ __all__ = [
     "L2",
     "Fidelity",
     "Linf",
+    "LocalUnitary",
     "Model",
     "QadvError",
     "QuantumClassifier",

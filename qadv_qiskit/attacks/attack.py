@@ -15,7 +15,12 @@ from qadv_qiskit.attacks.task import Options, Task, goal_for
 from qadv_qiskit.engines.base import Engine, EngineLike
 from qadv_qiskit.engines.factory import as_engine
 from qadv_qiskit.engines.usage import Usage
-from qadv_qiskit.interop.targets import read_judge, read_subject
+from qadv_qiskit.interop.targets import (
+    keeps_circuits,
+    read_circuit_subject,
+    read_judge,
+    read_subject,
+)
 from qadv_qiskit.search.target import Target
 from qadv_qiskit.threats import Threat
 
@@ -94,19 +99,22 @@ def attack(  # type: ignore[misc]
     """
     options = Options(method, steps, restarts, epsilon, k, features, effort)
     engine = as_engine(engine)
-    subject = read_subject(model, X, engine)
+    judging_engine = engine if judge_engine is ... else as_engine(judge_engine)
+    as_circuits = keeps_circuits(X, threat, engine, judging_engine)
+    subject = (read_circuit_subject if as_circuits else read_subject)(model, X, engine)
     attacked, rows = subject.target, subject.rows
     if threat is not None or epsilon is None:
         threat = attacked.check_threat(threat, rows)
     rows = subject.rows_under(threat)
-    judging_engine = engine if judge_engine is ... else as_engine(judge_engine)
     if judge is None:
         judged = attacked.on(judging_engine)
+    elif as_circuits:
+        judged = read_circuit_subject(judge, X, judging_engine).target
     else:
         judged = read_judge(judge, X, judging_engine, subject)
     goal, judged_goal = (goal_for(some, y, target, len(rows)) for some in (attacked, judged))
-    transfers = judge is not None or judging_engine is not attacked.engine
-    random = attacked.engine.generator(seed)
+    transfers = judge is not None or judging_engine is not engine
+    random = engine.generator(seed)
     task = Task(attacked, rows, goal, threat, options, random, transfers)
     chosen = choose_method(task)
 
@@ -120,8 +128,8 @@ def attack(  # type: ignore[misc]
         run(stand_in, judged.on(judging))
 
     if dry_run:
-        return price(rehearse, attacked.engine, judging_engine)
-    with within_caps(rehearse, attacked.engine, judging_engine):
+        return price(rehearse, engine, judging_engine)
+    with within_caps(rehearse, engine, judging_engine):
         made, judgement = run(task, judged)
         fidelity = (attacked if judged.model is None else judged).fidelity(rows, made.examples)
     return AttackResult(
@@ -136,7 +144,7 @@ def attack(  # type: ignore[misc]
         fidelity=fidelity,
         usage=made.tally.usage + judgement.usage,
         method=chosen.name,
-        engine=attacked.engine.name,
+        engine=engine.name,
         judge_engine=judged.engine.name,
         significant=made.tally.significant,
         perturbation=made.perturbation,

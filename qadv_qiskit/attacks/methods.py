@@ -76,10 +76,19 @@ class Step(Method):
         return Made(examples, Tally(found.usage, bool(found.significant.all())))
 
 
+def _not_in_features(task: Task) -> str | None:
+    if task.threat is not None and task.threat.moves:
+        return f"{task.threat.name} does not change features"
+    return None
+
+
 class Sparse(Method):
     """Projected ascent on `k` features, or on those named."""
 
     name = "sparse"
+
+    def obstacle(self, task: Task) -> str | None:
+        return _not_in_features(task)
 
     def make(self, task: Task) -> Made:
         search = task.search(None if task.target.engine.simulates else Effort(1, 1))
@@ -94,6 +103,9 @@ class Universal(Method):
     """One perturbation for every row."""
 
     name = "universal"
+
+    def obstacle(self, task: Task) -> str | None:
+        return _not_in_features(task)
 
     def make(self, task: Task) -> Made:
         search = task.search()

@@ -15,11 +15,13 @@ from qadv_qiskit.certificates.problem import Findings, NearestStates, Problem
 from qadv_qiskit.certificates.radius import Radii, find_radii
 from qadv_qiskit.certificates.shots import handicapped
 from qadv_qiskit.engines.exact.simulators import simulator_for
+from qadv_qiskit.engines.factory import EXACT
 from qadv_qiskit.errors import InputError, check_choice
 from qadv_qiskit.models.encodings import Batch
 from qadv_qiskit.models.model import Model
 from qadv_qiskit.models.samples import unchanged
 from qadv_qiskit.numerics.rows import Array
+from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import L2, Linf, Threat, check_threat
 from qadv_qiskit.threats.balls import Ball
 
@@ -136,13 +138,30 @@ class Certificate:
         )
 
     def _checked(self, threat: Threat) -> Threat:
-        check_threat(threat).check(self._rows)
+        if check_threat(threat).acts_on_qubits:
+            return ModelTarget(self._model, EXACT).check_threat(threat, self._rows)
+        threat.check(self._rows)
         return threat
+
+    @cached_property
+    def _for_any_state(self) -> Certificate:
+        """The same certificate, against an attacker who is not held to real amplitudes."""
+        return Certificate(
+            self._model,
+            self._rows.astype(complex),
+            self._targets,
+            effort=self._effort,
+            shots=self.shots,
+            confidence=self.confidence,
+            progress=self._progress,
+        )
 
     def decide(
         self, threat: Threat, among: Array | None = None, effort: int | None = None
     ) -> Findings:
         """`findings` with examples as raw rows, for the samples marked in `among`."""
+        if threat.acts_on_qubits and self.states == "real":
+            return self._for_any_state.decide(threat, among, effort)
         among = np.ones(len(self._rows), bool) if among is None else among
         findings = Findings.nothing(self._rows)
         findings.broken[:] = True

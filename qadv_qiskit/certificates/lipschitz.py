@@ -1,4 +1,4 @@
-"""A quick, loose bound for models whose data are gate parameters.
+"""Lipschitz bounds: quick, and loose. The certifier is for models whose data are gate parameters.
 
 Changing a rotation's angle by Δ turns the state by at most Δ/2, and these turns add at most. How
 fast each angle can change is bounded by interval arithmetic over the whole box round the row.
@@ -9,9 +9,24 @@ import numpy as np
 from qadv_qiskit.certificates.nearest import beyond, nearest_for
 from qadv_qiskit.certificates.problem import Findings, Problem
 from qadv_qiskit.circuits.gates import Opaque, Rotation, light_cone
+from qadv_qiskit.engines.exact.simulators import simulator_for
 from qadv_qiskit.models.model import Model
 from qadv_qiskit.numerics.intervals import Interval
 from qadv_qiskit.numerics.rows import Array, chunks, dots, norms
+
+
+def lipschitz_constant(model: Model) -> float | None:
+    """The most that an output changes for each unit of trace distance between two input states.
+
+    That is the spread of the eigenvalues of its observable, once pushed back through the circuit
+    and its noise. None where data are gate parameters.
+    """
+    if not model.encoding.is_state:
+        return None
+    if not model.is_noisy:  # a unitary keeps the eigenvalues
+        return max(float(np.ptp(model.readout.span(row))) for row in np.eye(len(model.readout)))
+    forms = simulator_for(model).forms(1 << model.num_qubits, complex)
+    return float(np.ptp(np.linalg.eigvalsh(forms), axis=1).max())
 
 
 def _spread(gate: Opaque) -> float:

@@ -103,6 +103,24 @@ def with_last_step(pipeline: Any, last: Any) -> Any:
     return result
 
 
+def innermost(thing: Any) -> Any:
+    """The classifier in which Pipelines and searches end."""
+    if hasattr(thing, "named_steps"):
+        return innermost(thing.steps[-1][1])
+    return innermost(thing.best_estimator_) if hasattr(thing, "best_estimator_") else thing
+
+
+def with_innermost(thing: Any, classifier: Any) -> Any:
+    """A copy of `thing` that ends in another classifier."""
+    if hasattr(thing, "named_steps"):
+        return with_last_step(thing, with_innermost(thing.steps[-1][1], classifier))
+    if not hasattr(thing, "best_estimator_"):
+        return classifier
+    result = copy.copy(thing)
+    result.best_estimator_ = with_innermost(thing.best_estimator_, classifier)
+    return result
+
+
 def as_estimator(classifier: Any) -> Any:
     """The classifier in a form that can stand in a Pipeline."""
     from qadv_qiskit.interop.estimator import ModelClassifier

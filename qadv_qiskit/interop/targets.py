@@ -18,11 +18,13 @@ from qadv_qiskit.models.decisions import Largest
 from qadv_qiskit.models.features import Features
 from qadv_qiskit.models.labels import find_labels, plain_labels
 from qadv_qiskit.models.losses import Loss
+from qadv_qiskit.models.prepared import input_circuits
 from qadv_qiskit.models.samples import read_samples, unchanged
 from qadv_qiskit.models.transformers import with_column_names
 from qadv_qiskit.numerics.rows import Array
+from qadv_qiskit.search.rotated import RotatedCircuits
 from qadv_qiskit.search.target import ModelTarget, Target
-from qadv_qiskit.threats import Threat
+from qadv_qiskit.threats import LocalUnitary, Threat
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,7 @@ class Subject:
     def rows_under(self, threat: Threat | None) -> Array:
         """The rows, complex if they are states, so that the attacker may prepare any state."""
         any_state = self.are_states and (threat is None or threat.takes_complex)
+        any_state |= threat is not None and threat.acts_on_qubits
         return self.rows.astype(complex, copy=False) if any_state else self.rows
 
 
@@ -79,6 +82,18 @@ SUBJECT_READERS: list[Callable[[Any, Any, Engine], Subject | None]] = [
     read_model_subject,
     read_classical_subject,
 ]
+
+
+def keeps_circuits(X: Any, threat: Any, *engines: Engine) -> bool:
+    """Whether the data are circuits that are to be run as they are, and never simulated."""
+    on_circuits = not all(engine.simulates for engine in engines)
+    return on_circuits and isinstance(threat, LocalUnitary) and input_circuits(X) is not None
+
+
+def read_circuit_subject(thing: Any, X: Any, engine: Engine) -> Subject:
+    """A model on input circuits. Its rows are the rotations that follow each."""
+    target = RotatedCircuits(as_model(thing), input_circuits(X) or [], engine)
+    return Subject(target, target.origin, restore=target.circuits)
 
 
 def read_subject(thing: Any, X: Any, engine: Engine) -> Subject:

@@ -31,6 +31,7 @@ from qadv_qiskit.models.parameters import (
     weight_values,
     without_raw_feature_vector,
 )
+from qadv_qiskit.models.prepared import PreparedStates, input_circuits
 from qadv_qiskit.models.preprocessing import IDENTITY, Affine, Preprocessing
 from qadv_qiskit.models.readouts import Readout, as_readout
 from qadv_qiskit.models.samples import read_samples
@@ -38,7 +39,7 @@ from qadv_qiskit.models.transformers import fitted_names, fold
 from qadv_qiskit.numerics.rows import Array, ReadOnlyArrays
 
 if TYPE_CHECKING:
-    from qadv_qiskit.engines.base import EngineLike
+    from qadv_qiskit.engines.base import Engine, EngineLike
 
 # Scores closer than this, relative to the observables' size, are tied.
 TIE = 1e-13
@@ -389,9 +390,21 @@ class Model(ReadOnlyArrays):
         """The outputs for rows or states, (samples, observables)."""
         from qadv_qiskit.engines.factory import as_engine
 
-        samples = read_samples(self, X)
-        batch = samples.model.batch(samples.rows)
-        return as_engine(engine).outputs(samples.model, batch).values
+        engine = as_engine(engine)
+        if engine.simulates or (circuits := input_circuits(X)) is None:
+            samples = read_samples(self, X)
+            return engine.outputs(samples.model, samples.model.batch(samples.rows)).values
+        outputs = np.empty((len(circuits), len(self.readout)))
+        unturned = np.zeros((len(circuits), 3 * self.num_qubits))
+        groups = list(PreparedStates(self, circuits).groups(np.arange(len(circuits)), unturned))
+
+        def measure(engine: Engine) -> None:
+            for group in groups:
+                outputs[group.places] = engine.outputs(group.model, group.batch).values
+
+        with engine.operation(lambda: engine.cost(measure)):
+            measure(engine)
+        return outputs
 
     def predict(self, X: Any, engine: EngineLike = None) -> Array:
         """The label of each row or state."""

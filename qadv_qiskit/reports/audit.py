@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from math import prod
 from time import perf_counter
@@ -14,23 +14,29 @@ import numpy as np
 from qadv_qiskit.attacks.spending import price, within_caps
 from qadv_qiskit.attacks.task import Options
 from qadv_qiskit.certificates.certificate import Certificate
+from qadv_qiskit.certificates.lipschitz import lipschitz_constant
 from qadv_qiskit.engines.base import Engine, EngineLike
 from qadv_qiskit.engines.exact.simulators import can_simulate
-from qadv_qiskit.engines.factory import as_engine
+from qadv_qiskit.engines.factory import EXACT, as_engine
 from qadv_qiskit.engines.usage import Usage
 from qadv_qiskit.errors import InputError, check_choice, check_number
 from qadv_qiskit.figures.shapes import guess_image_shape
-from qadv_qiskit.interop.targets import Subject, read_subject
+from qadv_qiskit.interop.targets import Subject, keeps_circuits, read_circuit_subject, read_subject
 from qadv_qiskit.models.features import column_names
 from qadv_qiskit.numerics.rows import Array, norms
 from qadv_qiskit.reports.budgets import USUAL_SHARES, Surveyor
 from qadv_qiskit.reports.report import FORMAT, FORMAT_VERSION, Report, Sample
 from qadv_qiskit.reports.sections import Sections, versions
+from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import Fidelity, Linf, Threat
 
 
-def _read(model: Any, X: Any, engine: Engine) -> tuple[Subject, tuple[int, ...] | None]:
+def _read(
+    model: Any, X: Any, threat: Threat | None, engine: Engine
+) -> tuple[Subject, tuple[int, ...] | None]:
     """The classifier with its data and, if those came as images, their shape."""
+    if keeps_circuits(X, threat, engine):
+        return read_circuit_subject(model, X, engine), None
     if getattr(X, "ndim", 2) <= 2:
         return read_subject(model, X, engine), None
     try:  # as density matrices, or as the images that a network takes
@@ -59,9 +65,10 @@ def _attackers_rows(subject: Subject, threat: Threat, states: str | None) -> Arr
         are_amplitudes = model and model.encoding.is_state and model.preprocessing.matrix is None
         is_whole = model and are_amplitudes and rows.shape[1] == 1 << model.num_qubits
         are_units = is_whole and np.allclose(norms(rows), 1, rtol=0, atol=1e-6)
-        states = "complex" if (subject.are_states or are_units) and threat.takes_complex else "real"
+        are_states = subject.are_states or are_units or threat.acts_on_qubits
+        states = "complex" if are_states and threat.takes_complex else "real"
     check_choice("states", states, ("real", "complex"))
-    if states == "real" and rows.dtype.kind == "c":
+    if states == "real" and (rows.dtype.kind == "c" or threat.acts_on_qubits):
         raise InputError('X holds complex states, so audit it with states="complex".')
     if states == "complex" and subject.target.takes_states and subject.target.engine.simulates:
         threat.check(rows := rows.astype(complex))
@@ -75,7 +82,7 @@ def _shares(threat: Threat, budgets: Iterable[float] | None, engine: Engine) -> 
         raise InputError(f"budgets are scaled from the threat's, which is zero in {threat!r}.")
     shares = [threat.share_at(check_number("Each of budgets", level)) for level in budgets]
     if min(shares, default=0) < 0:
-        raise InputError(f"budgets must be levels of {type(threat).__name__}, got {budgets!r}.")
+        raise InputError(f"budgets must be levels of {threat.name}, got {budgets!r}.")
     return [round(share, 12) for share in shares]
 
 
@@ -155,7 +162,7 @@ def audit(  # type: ignore[misc]
     """
     started = perf_counter()
     options = Options(method, steps, restarts, None, k, features, effort)
-    subject, given_shape = _read(model, X, engine := as_engine(engine))
+    subject, given_shape = _read(model, X, threat, engine := as_engine(engine))
     target, core = subject.target, subject.target.model
     targets = target.targets(y, len(subject.rows))
     threat = target.check_threat(threat or _default_threat(subject), subject.rows)
@@ -181,19 +188,28 @@ def audit(  # type: ignore[misc]
     with within_caps(rehearse, engine):
         survey = surveyor.run(target)
     sections = Sections(target, rows, targets, threat, proof, survey, image_shape is not None)
+    noise_free = None
+    if core is not None and proof is not None and core.is_noisy:
+        ideal = ModelTarget(core.noise_free, EXACT)
+        ideal_proof = Certificate(ideal.model, rows, targets, effort=effort, progress=progress)
+        ideal_survey = replace(surveyor, proof=ideal_proof).run(ideal)
+        noise_free = replace(sections, target=ideal, proof=ideal_proof, survey=ideal_survey)
     data = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "title": title,
         "model": target.describe(rows.shape[1]),
-        "threat": {"kind": type(threat).__name__, "level": threat.level, "text": repr(threat)},
+        "threat": {"kind": threat.name, "level": threat.level, "text": repr(threat)},
         "min_robust_accuracy": min_robust_accuracy,
         "accept_attack": bool(accept_attack),
         **sections.totals(),
         "notices": sections.notices(),
         "on_engine": sections.on_engine(),
         "within_range": sections.within_range(),
-        "curves": sections.curves(),
+        "lipschitz_constant": lipschitz_constant(core) if core and proof else None,
+        "noise_free": noise_free and noise_free.summary(),
+        "curves": sections.curves()
+        | {"noise_free": noise_free and noise_free.curves()["certified"]},
         "classes": sections.classes(),
         "weakest": sections.weakest(),
         "engine": repr(engine),

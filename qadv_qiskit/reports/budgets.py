@@ -69,7 +69,7 @@ class Surveyor:
     seed: int
     shares: Sequence[float]
     quick: bool
-    _exact: Findings | None = None
+    _exact: Findings | None = field(default=None, init=False)
 
     def run(self, target: Target) -> Survey:
         """Examine the threat's own budget, and then each sample only where it is still open."""

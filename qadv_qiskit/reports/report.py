@@ -183,6 +183,8 @@ def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
         "notices": [f"Saved by an earlier release, whose verdict was: {data['verdict']}"],
         "on_engine": None,
         "within_range": None,
+        "lipschitz_constant": None,
+        "noise_free": None,
     }
 
 

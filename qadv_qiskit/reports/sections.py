@@ -12,6 +12,7 @@ import numpy as np
 from qadv_qiskit import __version__
 from qadv_qiskit.attacks.methods import ATTACK_EFFORT
 from qadv_qiskit.certificates.certificate import Certificate
+from qadv_qiskit.certificates.lipschitz import lipschitz_constant
 from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.reports import notices
 from qadv_qiskit.reports.budgets import Survey
@@ -78,6 +79,12 @@ class Sections:
                 "tried_exact_examples": exact is not None,
             },
         }
+
+    def summary(self) -> dict[str, Any]:
+        """The three shares and the Lipschitz constant, to stand beside another model's."""
+        main, model = self.survey.main, self.target.model
+        constant = model and lipschitz_constant(model)
+        return accuracies(self.clean, ~main.broken, main.proved) | {"lipschitz_constant": constant}
 
     def on_engine(self) -> dict[str, Any] | None:
         """What the engine alone showed, beside the exact model's proof. None if it is exact."""

@@ -51,6 +51,13 @@ def _finding(data: Data, digits: int) -> str:
     )
 
 
+def _without_noise(data: Data, digits: int) -> list[str]:
+    if (ideal := data["noise_free"]) is None:
+        return []
+    ends = {f"{ideal[name]['value']:.{digits}%}": None for name in ("certified", "attacked")}
+    return [f"Without the model's noise, that would be {' to '.join(ends)}."]
+
+
 def _remedy(data: Data) -> str:
     """What would settle an undecided requirement."""
     remedies = []
@@ -68,7 +75,7 @@ def _remedy(data: Data) -> str:
 def verdict(data: Data) -> str:
     """The outcome, the figures on which it rests, and the attacker that it assumes."""
     digits, result = _digits(data), outcome(data)
-    sentences = [_finding(data, digits), data["attacker"]]
+    sentences = [_finding(data, digits), *_without_noise(data, digits), data["attacker"]]
     if result is None:
         return " ".join(sentences)
     required = f"the required {data['min_robust_accuracy']:.{digits}%}"

@@ -9,8 +9,9 @@ import numpy as np
 
 from qadv_qiskit.models.samples import unchanged
 from qadv_qiskit.numerics.rows import Array, norms
+from qadv_qiskit.search.rotated import RotatedStates
 from qadv_qiskit.search.target import ModelTarget, Target
-from qadv_qiskit.threats import Threat
+from qadv_qiskit.threats import LocalUnitary, Threat
 
 
 class Coordinates(NamedTuple):
@@ -39,8 +40,19 @@ def preprocessed(target: Target, threat: Threat, rows: Array) -> Coordinates | N
     return Coordinates(inner, threat, origin, to_rows)
 
 
+def rotation_vectors(target: Target, threat: Threat, rows: Array) -> Coordinates | None:
+    """The rotation of each qubit, for a threat that turns them."""
+    if target.model is None or not isinstance(threat, LocalUnitary):
+        return None
+    rotated = RotatedStates(target.model, rows, target.engine)
+    return Coordinates(rotated, threat.rotation_vectors, rotated.origin, rotated.states)
+
+
 # The first that applies is used.
-CHARTS: list[Callable[[Target, Threat, Array], Coordinates | None]] = [preprocessed]
+CHARTS: list[Callable[[Target, Threat, Array], Coordinates | None]] = [
+    rotation_vectors,
+    preprocessed,
+]
 
 
 def best_coordinates(target: Target, threat: Threat, rows: Array) -> Coordinates:

@@ -104,7 +104,7 @@ class Target(ABC):
         """Refuse a threat that does not suit the classifier or the rows."""
         if check_threat(threat).needs_states and not self.takes_states:
             raise InputError(
-                f"{type(threat).__name__} budgets need amplitude encoding. This model's data are "
+                f"{threat.name} budgets need amplitude encoding. This model's data are "
                 "gate parameters, so use L2 or Linf; the result reports the fidelity reached."
             )
         threat.check(rows)
@@ -153,6 +153,16 @@ class ModelTarget(Target):
     def check_defined(self, rows: Array) -> None:
         if rows.dtype.kind == "c" or self.model.undefined(rows).any():
             self.model.batch(rows)  # which names the row and the cause
+
+    def check_threat(self, threat: Any, rows: Array) -> Threat:
+        threat = super().check_threat(threat, rows)
+        is_whole = self.space.matrix is None and rows.shape[1] % (1 << self.model.num_qubits) == 0
+        if threat.acts_on_qubits and not is_whole:
+            raise InputError(
+                f"{threat.name} needs whole input states, with all {1 << self.model.num_qubits} "
+                "amplitudes and no preprocessing."
+            )
+        return threat
 
     def fidelity(self, rows: Array, examples: Array) -> Array:
         if not can_simulate(self.model):

@@ -79,6 +79,8 @@ class Threat(ABC):
     is_box: ClassVar[bool] = False
     # Whether the set is defined on the input state, so that it needs amplitude encoding.
     needs_states: ClassVar[bool] = False
+    # Whether it acts on the state's qubits, so that it needs every amplitude, as complex numbers.
+    acts_on_qubits: ClassVar[bool] = False
     # What the attacker does, as a verdict says it, if that is not to change the features.
     moves: ClassVar[str | None] = None
 
@@ -96,7 +98,12 @@ class Threat(ABC):
         settings = self._settings()
         if self.bounds is not None:
             settings.append(f"bounds=({', '.join(map(describe, self.bounds))})")
-        return f"{type(self).__name__}({', '.join(settings)})"
+        return f"{self.name}({', '.join(settings)})"
+
+    @property
+    def name(self) -> str:
+        """What reports call this kind of threat."""
+        return type(self).__name__
 
     def _settings(self) -> list[str]:
         return [f"{self.level:g}"]

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,6 +7,9 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import real_amplitudes, zz_feature_map
 from qiskit.quantum_info import Statevector, state_fidelity
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
 import qadv_qiskit as qa
 from tests import reference
@@ -283,3 +287,63 @@ def test_pgd_finds_what_a_grid_search_does_where_outputs_oscillate(rng):
     )
     assert 0.2 < truth < 0.8
     assert qa.attack(model, X, y, qa.Linf(0.2), seed=0).robust_accuracy <= truth + 0.02
+
+
+@pytest.mark.parametrize("threat", [qa.Fidelity(0.85), qa.L2(1.5), qa.Linf(0.25)], ids=repr)
+def test_examples_survive_being_rounded(threat, digits, digits_clf):
+    X, y = digits[2:]
+    found = qa.attack(digits_clf, X, y, threat, seed=0)
+    assert found.success.sum() > 10
+    for stored in (found.examples.astype(np.float32), found.examples.round(6)):
+        assert (digits_clf.predict(stored) != y)[found.success].all()
+
+
+def test_the_result_says_which_engine_ran(digits):
+    clf = qa.QuantumClassifier(2, reps=1, steps=20).fit(*digits[:2]).set_params(engine="aer")
+    X, y, threat = digits[2][:3], digits[3][:3], qa.Fidelity(0.9)
+    default, named = qa.attack(clf, X, y, threat), qa.attack(clf, X, y, threat, judge_engine="aer")
+    assert (default.engine, default.usage.circuits) == ("exact", 0) and "on exact" in repr(default)
+    assert "judged on aer" in repr(named) and named.usage.circuits > 0
+
+
+def test_nothing_is_spent_on_rows_that_are_proved(digits, digits_clf):
+    X, y, threat = digits[2][:12], digits[3][:12], qa.Fidelity(0.9)
+    proved = qa.certify(digits_clf, X, y).robust(threat)
+    assert proved.any() and not proved.all()
+    found = qa.attack(digits_clf, X[proved], y[proved], threat, engine="aer")
+    assert found.robust.all() and found.usage.circuits == 2 * proved.sum()
+    report = qa.audit(digits_clf, X[proved], y[proved], threat, engine="aer")
+    assert report.data["usage"]["circuits"] == proved.sum()
+
+
+class OnlyPredicts:
+    def predict(self, X):
+        return (X[:, 36] > 0.4).astype(int)
+
+
+def test_any_classifier_can_judge(digits, digits_clf):
+    X, y = digits[2:]
+    names = [f"pixel{i}" for i in range(64)]
+    forest = RandomForestClassifier(5, random_state=0).fit(pd.DataFrame(X, columns=names), y)
+    bent = make_pipeline(Normalizer(), qa.QuantumClassifier(3, reps=1, steps=30)).fit(X, y)
+    for judge in (forest, bent, OnlyPredicts()):
+        found = qa.attack(digits_clf, X, y, qa.Linf(0.5), judge=judge, seed=0)
+        examples = (
+            pd.DataFrame(found.examples, columns=names) if judge is forest else found.examples
+        )
+        assert np.array_equal(found.predictions, judge.predict(examples)) and found.success.any()
+    with pytest.raises(ValueError, match="64 features, but the model takes 9"):
+        qa.attack(digits_clf, X, y, qa.L2(1), judge=RandomForestClassifier(1).fit(X[:, :9], y))
+
+
+def test_results_give_a_table_and_a_figure(digits, digits_clf):
+    (X, y), threat = digits[2:], qa.Fidelity(0.85)
+    found, proof = qa.attack(digits_clf, X, y, threat), qa.certify(digits_clf, X, y)
+    frame = found.to_frame()
+    assert ((frame["margin"] < 0) == frame["success"]).all()
+    assert ((proof.to_frame(threat)["status"] == "proved") == frame["robust"]).all()
+    row = int(found.success.argmax())
+    drawn = found.plot().axes[4].images[0]
+    assert np.array_equal(drawn.get_array().ravel(), found.examples[row])
+    assert drawn.get_clim()[0] <= found.examples[row].min() < 0
+    assert proof.plot("L2").axes[0].lines[1].get_ydata()[0] == proof.correct.mean()
