@@ -98,19 +98,26 @@ class GateList:
         self.num_qubits: int = circuit.num_qubits
         self.measured: dict[int, int] = {}
         self._inputs = set(inputs)
-        self._angles: tuple[dict[Any, int], dict[Any, int]] = ({}, {})
+        self._expressions: tuple[list[ParameterExpression], ...] = ([], [])
+        self._positions: dict[ParameterExpression, int] = {}
         self._finished: set[int] = set()
         self.gates = list(
             self._lower(circuit, range(circuit.num_qubits), range(circuit.num_clbits))
         )
-        self.shared = Expressions(list(self._angles[0]), {p: i for i, p in enumerate(weights)})
+        self.shared = Expressions(self._expressions[0], {p: i for i, p in enumerate(weights)})
         everything = {p: i for i, p in enumerate([*inputs, *weights])} if inputs else {}
-        self.varying = Expressions(list(self._angles[1]), everything)
+        self.varying = Expressions(self._expressions[1], everything)
 
     def _angle(self, expression: ParameterExpression) -> Angle:
         varying = bool(self._inputs) and not self._inputs.isdisjoint(expression.parameters)
-        known = self._angles[varying]
-        return Angle(varying, known.setdefault(expression, len(known)))
+        known = self._expressions[varying]
+        try:
+            position = self._positions.setdefault(expression, len(known))
+        except OverflowError:  # Qiskit cannot hash one that folds to a negative number: 0*x - 1
+            position = len(known)
+        if position == len(known):
+            known.append(expression)
+        return Angle(varying, position)
 
     def _lower(
         self, circuit: QuantumCircuit, wires: Sequence[int], bits: Sequence[int]
@@ -181,10 +188,6 @@ class GateList:
     def is_noisy(self) -> bool:
         """Whether there is a channel among the gates."""
         return any(isinstance(gate, Channel) for gate in self.gates)
-
-    @cached_property
-    def _expressions(self) -> list[list[ParameterExpression]]:
-        return [list(known) for known in self._angles]
 
     def operation(self, gate: Gate) -> Any:
         """One of the gates as Qiskit's operation, in the circuit's own Parameters."""
