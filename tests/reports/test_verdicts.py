@@ -166,8 +166,8 @@ def test_the_verdict_names_reduced_states_padding_and_chance(digits, digits_clf,
 
 
 def test_examples_outside_the_datas_range_get_a_figure_within_it(digits, digits_clf):
-    report = qa.audit(digits_clf, *digits[2:], qa.Fidelity(0.85))
-    within, bounded = report.data["within_range"], qa.Fidelity(0.85, bounds=(0, 1))
+    report = qa.audit(digits_clf, *digits[2:], qa.L2(1.2))
+    within, bounded = report.data["within_range"], qa.L2(1.2, bounds=(0, 1))
     proof = qa.certify(digits_clf, *digits[2:])
     assert within["certified"]["value"] <= 1 - proof.findings(bounded).broken.mean()
     assert within["attacked"]["value"] >= proof.robust_accuracy(bounded) > report.attacked_accuracy
@@ -186,7 +186,7 @@ def test_budgets_options_a_table_and_a_figure(digits, digits_clf):
     assert report.plot().axes[0].get_xlabel() == "Linf budget"
     for name, start in (("a.pdf", b"%PDF"), ("a.PNG", b"\x89PNG"), ("a.csv", b"level,")):
         assert report.save(name).read_bytes().startswith(start)
-    with pytest.raises(ValueError, match="cannot be saved as .docx"):
+    with pytest.raises(ValueError, match=r"cannot be saved as \.docx"):
         report.save("a.docx")
 
 

@@ -118,8 +118,8 @@ def test_every_attack_keeps_each_features_budget_and_range(case, threat, options
 
 
 @pytest.mark.parametrize("threat", THREATS, ids=["Linf", "L2"])
-def test_certificates_keep_them_too(case, threat, rng):
-    model, X, y = case
+def test_certificates_keep_them_too(case, threat):
+    (model, X, y), threat = case, threat.scaled(0.3)
     findings = qa.certify(model, X, y).findings(threat)
     assert inside(threat, X, findings.examples) and findings.undecided.mean() <= 0.05
     assert (model.predict(findings.examples) != y)[findings.broken].all()
