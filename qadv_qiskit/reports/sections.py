@@ -129,7 +129,7 @@ class Sections:
         axis = None if self.is_image else 0
         low, high = rows.min(axis=axis), rows.max(axis=axis)
         leaves = exact.broken & ((exact.examples < low) | (exact.examples > high)).any(axis=1)
-        if not leaves.any() or not np.any(low < high):
+        if not (leaves.any() and np.any(low < high) and self.proof.can_prove(self.threat)):
             return None
         bounded = replace(self.threat, bounds=(low, high))
         inside = self.proof.decide(bounded, leaves, ATTACK_EFFORT)
