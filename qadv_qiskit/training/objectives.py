@@ -38,11 +38,12 @@ def _each_outcome(num_qubits: int) -> Table:
     return Table(np.eye(1 << num_qubits))
 
 
-def _outcome_chances(engine: Engine, model: Model, batch: Batch) -> Array:
-    """The chance of each outcome of measuring every qubit, (rows, outcomes)."""
-    if ends_in_pure_states(engine, model):
-        return np.abs(simulator_for(model).final_states(batch.values)) ** 2
-    return engine.outputs(model.replace(readout=_each_outcome(model.num_qubits)), batch).values
+def _weighted_chances(engine: Engine, model: Model, batch: Batch, weights: Array) -> Array:
+    """Each outcome's chance, added over the rows by each column of `weights`: (sums, outcomes)."""
+    if engine.simulates:
+        return simulator_for(model).weighted_chances(batch.values, weights)
+    chances = engine.outputs(model.replace(readout=_each_outcome(model.num_qubits)), batch).values
+    return weights.T @ chances
 
 
 def _gradient(
@@ -53,7 +54,7 @@ def _gradient(
     values, by_outputs = loss(outputs, labels)
     count, by_table = len(batch), table_scores(model)
     if by_table.size:
-        by_table = by_outputs.T @ _outcome_chances(engine, model, batch) / count
+        by_table = _weighted_chances(engine, model, batch, by_outputs) / count
     accuracy = float(np.mean(model.winners(outputs) == targets))
     return outputs, BatchGradient(
         float(values.mean()), accuracy, by_weights / count, by_outputs.mean(axis=0), by_table

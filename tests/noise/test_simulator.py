@@ -10,6 +10,7 @@ from qiskit.quantum_info import (
     Choi,
     SparsePauliOp,
     SuperOp,
+    random_density_matrix,
     random_hermitian,
     random_unitary,
     state_fidelity,
@@ -21,6 +22,7 @@ from qadv_qiskit.engines.exact import density
 from qadv_qiskit.engines.exact.simulators import simulator_for
 from qadv_qiskit.errors import InputError, SizeError
 from qadv_qiskit.models.readouts import Projectors, Table
+from qadv_qiskit.models.samples import read_samples
 from tests.noise import reference
 from tests.reference import derivative, pauli_sum
 
@@ -124,6 +126,24 @@ def test_rows_in_several_chunks(data, rng):
     summed = simulator.weight_gradients(values, lambda _, rows: weights[rows])[1]
     jacobian = simulator.weight_gradients(values, None)[1]
     np.testing.assert_allclose(summed, (weights @ jacobian).sum(axis=(0, 1)), atol=1e-11)
+
+
+@pytest.mark.parametrize("data", [False, True])
+def test_weighted_chances_of_outcomes(data, rng):
+    model = with_channels(rng, data, Table(rng.normal(size=(2, 8))))
+    X, weights = rng.normal(size=(4, 3 if data else 8)), rng.normal(size=(4, 2))
+    chances = [reference.final_state(model, row).probabilities() for row in X]
+    found = simulator_for(model).weighted_chances(model.encode(X).values, weights)
+    np.testing.assert_allclose(found, weights.T @ chances, atol=1e-12)
+
+
+def test_weighted_chances_of_mixed_inputs(rng):
+    model, weights = with_channels(rng, False, Table(np.ones((1, 8)))), rng.normal(size=(2, 3))
+    states = [random_density_matrix(8, rank, seed=rank) for rank in (2, 5)]
+    samples = read_samples(model, states)
+    found = simulator_for(samples.model).weighted_chances(samples.rows, weights)
+    chances = [state.evolve(model.bound_circuit).probabilities() for state in states]
+    np.testing.assert_allclose(found, weights.T @ chances, atol=1e-9)
 
 
 def test_data_outside_the_light_cone_have_no_gradient():

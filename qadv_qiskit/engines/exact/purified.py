@@ -52,6 +52,11 @@ class PurifiedSimulator(Simulator):
         weights = weights * lengths.reshape(-1, 1, 1) ** 2
         return outputs, self._pure.weight_gradients(units, lambda _, rows: weights[rows])[1]
 
+    def weighted_chances(self, values: Array, weights: Array) -> Array:
+        units, lengths = self._components(values)
+        weights = weights.repeat(lengths.shape[1], axis=0) * lengths.reshape(-1, 1) ** 2
+        return self._pure.weighted_chances(units, weights)
+
     def overlaps(self, first: Array, second: Array) -> Array:
         """Uhlmann's fidelity: the squared trace norm of the overlaps of the two rows' vectors."""
         left, right = (rows.reshape(len(rows), -1, self._size) for rows in (first, second))

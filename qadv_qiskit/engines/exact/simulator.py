@@ -62,6 +62,10 @@ class Simulator(ABC):
         """The state at the end of the circuit for each row, up to a global phase."""
         raise InputError("Only a circuit with no noise ends in a pure state.")
 
+    def weighted_chances(self, values: Array, weights: Array) -> Array:
+        """Each outcome's chance, added over the rows by each column of `weights`: (sums, N)."""
+        return weights.T @ np.abs(self.final_states(values)) ** 2
+
     def apply(self, weights: Array, vectors: Array) -> Array:
         """A·v for each row v, where uᵀAu is Σ weight · output at the input state u."""
         raise InputError("Only an amplitude-encoded model is a quadratic form.")

@@ -5,7 +5,8 @@ from weakref import WeakKeyDictionary
 
 from qadv_qiskit.engines.exact.amplitudes import AmplitudeSimulator
 from qadv_qiskit.engines.exact.angles import AngleSimulator
-from qadv_qiskit.engines.exact.noisy import NoisyAmplitudeSimulator, NoisyAngleSimulator
+from qadv_qiskit.engines.exact.noisy_amplitudes import NoisyAmplitudeSimulator
+from qadv_qiskit.engines.exact.noisy_angles import NoisyAngleSimulator
 from qadv_qiskit.engines.exact.purified import PurifiedSimulator
 from qadv_qiskit.engines.exact.simulator import Simulator
 from qadv_qiskit.models.encodings import MAX_QUBITS, AmplitudeEncoding, PurifiedEncoding
