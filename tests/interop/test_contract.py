@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import real_amplitudes, z_feature_map, zz_feature_map
+from qiskit.quantum_info import SparsePauliOp
 from qiskit_machine_learning.algorithms import QSVC, VQC, PegasosQSVC
 from qiskit_machine_learning.kernels import (
     FidelityStatevectorKernel,
     TrainableFidelityStatevectorKernel,
 )
+from qiskit_machine_learning.neural_networks import EstimatorQNN
 from qiskit_machine_learning.optimizers import COBYLA
 from qiskit_machine_learning.primitives import QMLSampler
 from sklearn.compose import ColumnTransformer
@@ -127,6 +129,64 @@ def preprocess_argument():
     return Case(model, TWO[0], predict(TWO[0]), outputs, predict)
 
 
+def labelled_by_itself(model, outputs):
+    """A case whose scores are one a class, on rows that it gets right by definition."""
+
+    def predict(rows):
+        return outputs(rows).argmax(axis=1)
+
+    return Case(model, TWO[0], predict(TWO[0]), outputs, predict)
+
+
+def pennylane_qnode(embed):
+    qml = pytest.importorskip("pennylane")
+    weights = np.random.default_rng(0).normal(size=(2, 2, 3))
+
+    @qml.qnode(qml.device("default.qubit", wires=2))
+    def qnode(x, weights):
+        embed(qml, x)
+        qml.StronglyEntanglingLayers(weights, wires=[0, 1])
+        return qml.probs(wires=0)
+
+    def outputs(rows):
+        return np.array([qnode(row, weights) for row in rows])
+
+    return labelled_by_itself(qa.Model.from_pennylane(qnode, weights), outputs)
+
+
+def as_angles(qml, x):
+    qml.AngleEmbedding(x[:2], wires=[0, 1])
+    qml.IQPEmbedding(np.arctan(x[2:]), wires=[0, 1])
+
+
+def as_amplitudes(qml, x):
+    qml.AmplitudeEmbedding(x, wires=[0, 1], normalize=True)
+
+
+def torch_module():
+    torch = pytest.importorskip("torch")
+    from qiskit_machine_learning.connectors import TorchConnector
+
+    feature_map, ansatz = zz_feature_map(2, reps=1), real_amplitudes(2, reps=1)
+    qnn = EstimatorQNN(
+        circuit=feature_map.compose(ansatz),
+        observables=[SparsePauliOp("ZI"), SparsePauliOp("XZ")],
+        input_params=feature_map.parameters,
+        weight_params=ansatz.parameters,
+        default_precision=0,
+    )
+    torch.manual_seed(0)
+    layers = torch.nn.Linear(4, 2), torch.nn.Sigmoid(), TorchConnector(qnn), torch.nn.Linear(2, 3)
+    module = torch.nn.Sequential(*layers).double()
+
+    @torch.no_grad()
+    def outputs(rows):  # layer by layer, since a connector rounds to single precision
+        values = qnn.forward(module[:2](torch.tensor(rows)).numpy(), module[2].weight.numpy())
+        return module[3](torch.tensor(values)).numpy()
+
+    return labelled_by_itself(module, outputs)
+
+
 KINDS = {
     "angle pipeline": lambda: fitted(
         make_pipeline(*to_angles(), small(feature_map=z_feature_map(2, 1))), TWO
@@ -150,6 +210,9 @@ KINDS = {
         sign=1,
     ),
     "trained kernel": trained_kernel,
+    "PennyLane angles": lambda: pennylane_qnode(as_angles),
+    "PennyLane amplitudes": lambda: pennylane_qnode(as_amplitudes),
+    "PyTorch module": torch_module,
 }
 
 

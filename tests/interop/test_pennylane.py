@@ -201,6 +201,18 @@ def test_shots_are_ignored_and_another_makers_device_is_never_run():
         np.testing.assert_allclose(found[0], wanted, atol=1e-10)
 
 
+def test_channels_are_kept(rng):
+    def noisy(x, weights):
+        qml.AngleEmbedding(x, wires=range(3))
+        qml.AmplitudeDamping(0.3, 0)
+        layers(weights)
+        return each_z()
+
+    circuit, x = qnode(noisy, device="default.mixed"), rng.normal(size=3)
+    found = qa.Model.from_pennylane(circuit, WEIGHTS).expectations([x])
+    np.testing.assert_allclose(found[0], circuit(x, WEIGHTS), atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("encode", "message"),
     [
