@@ -32,6 +32,8 @@ _CHUNK_ENTRIES = 1 << 16
 # Second derivatives are differences of gradients this far apart, as a share of the box. The bound
 # allows for the error of that.
 _STEP = 1e-3
+# Up to this ε, the second derivatives of the circuit without its channels serve nearly as well.
+_WEAK_NOISE = 0.02
 
 
 def distance_from_identity(channel: Channel) -> float:
@@ -64,7 +66,7 @@ class NoisyExpansion:
         rotations = [gate.angle for gate in head if isinstance(gate, Rotation)]
         positions = [angle.position for angle in rotations if angle.varying]
         self._uses = np.bincount(positions, minlength=model.gates.varying.count)
-        self._second_order = noise_free.order == 2
+        self._second_order = noise_free.order == 2 and self._noise > _WEAK_NOISE
         runs = 1 + len(self.free) if self._second_order else 1
         self.batch = noise_free.batch
         self.work = noise_free.work + runs * len(self._stages) * (300 * len(self._start) + 3e4)

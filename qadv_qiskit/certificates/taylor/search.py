@@ -139,11 +139,7 @@ def _branch(boxes: Boxes, minorants: Minorants, bounds: Bounds, finest: Array) -
     boxes.low, boxes.high = boxes.within(bounds.low, bounds.high)
     boxes.bound = bounds.bound
 
-    # Halving every feature that matters divides the remainder by 16 at best.
-    total = minorants.smooth.sum(axis=1) + 1e-300
-    features = total**2 / ((minorants.smooth**2).sum(axis=1) + 1e-300)
-    excess = total / np.maximum(np.abs(minorants.value), total / 16)
-    boxes.work = np.maximum(excess, 1) ** np.minimum(features / 4, 30)
+    boxes.work = _work_left(minorants, bounds)
 
     worst = losses.argmax(axis=1)
     too_fine = boxes.high - boxes.low < finest
@@ -153,3 +149,17 @@ def _branch(boxes: Boxes, minorants: Minorants, bounds: Bounds, finest: Array) -
     halves = boxes[~whole].halves(worst[~whole])
     halves.work = np.maximum(halves.work, 1)
     return Boxes.join([boxes[whole], halves])
+
+
+def _work_left(minorants: Minorants, bounds: Bounds) -> Array:
+    """A hopeful guess at how many boxes will close each one.
+
+    The remainder must fall to about the least margin, or to where trimming takes over. At best, it
+    falls by a factor of 16 each time that all the features which share in it are halved.
+    """
+    remainder = minorants.smooth.sum(axis=1) + 1e-100
+    shares = (minorants.smooth + 1e-100) / remainder[:, None]
+    features = 1 / np.vecdot(shares, shares)
+    room = np.abs(minorants.estimate(bounds.point)) + 2 * np.abs(minorants.gradient).max(axis=1)
+    excess = remainder / np.clip(room, remainder / 16, remainder)
+    return excess ** np.minimum(features / 4, 100)

@@ -58,7 +58,7 @@ def test_so_are_they_where_stages_and_observables_are_not_matrices(qubits, order
     assert overshoot(model, samples=20) < 0
 
 
-@pytest.mark.parametrize("noise", [0.002, 0.3])
+@pytest.mark.parametrize("noise", [0.002, 0.02, 0.3])
 @pytest.mark.parametrize("kind", FORMULAS)
 def test_so_are_they_under_noise(kind, noise, order):
     for seed in range(2):
