@@ -8,6 +8,7 @@ from qadv_qiskit.certificates.attacking import GradientAttack
 from qadv_qiskit.certificates.convex.boxes import ConvexBound
 from qadv_qiskit.certificates.convex.cones import ConeBound
 from qadv_qiskit.certificates.lipschitz import LipschitzBound
+from qadv_qiskit.certificates.local_unitary.certifier import LocalUnitaryBound
 from qadv_qiskit.certificates.nearest import NearestState
 from qadv_qiskit.certificates.problem import Certifier, Findings, Problem
 from qadv_qiskit.certificates.taylor.certifier import TaylorCertifier
@@ -21,6 +22,7 @@ CERTIFIERS: list[Certifier] = [
     TaylorCertifier(first_boxes_only=True),
     ATTACK,
     TaylorCertifier(),
+    LocalUnitaryBound(),
 ]
 
 

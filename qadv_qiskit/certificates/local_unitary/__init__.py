@@ -1,0 +1,1 @@
+"""Proofs against small rotations of each qubit of the input state, by sums of squares."""
