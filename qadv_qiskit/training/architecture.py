@@ -118,13 +118,14 @@ class Architecture:
                     f"the {amplitudes} amplitudes."
                 )
             return self.n_components
-        if features <= amplitudes or self.takes_states:
+        if self.takes_states or features <= min(amplitudes, 1 << _DEFAULT_QUBITS):
             return None
-        if not isinstance(readout, Table) or len(readout) == 1:
-            return amplitudes
-        # A class's score is a quadratic form, with k²/2 entries for k components. The table and the
-        # circuit can set about as many as they have numbers, and the rest only help an attacker.
-        return min(amplitudes, ceil(sqrt(2 * (amplitudes + weights))) + 2)
+        count = amplitudes
+        if isinstance(readout, Table) and len(readout) > 1:
+            # A class's score is a quadratic form, with k²/2 entries for k components. The table and
+            # the circuit set about as many as they have numbers. The rest only help an attacker.
+            count = min(count, ceil(sqrt(2 * (amplitudes + weights))) + 2)
+        return count if count < features else None
 
     def untrained(self, rows: Array, classes: Array, random: np.random.Generator) -> Model:
         """The model with its first weights. It takes only rows as wide as these."""

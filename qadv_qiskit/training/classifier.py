@@ -60,9 +60,9 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
             as `Model` takes them. By default "table" for more than two classes, unless
             `readout_qubit` is set, and otherwise "outcomes".
         readout_qubit: The first of the qubits that "outcomes" and "z" measure.
-        n_components: How many principal components are encoded. By default long rows fill the
-            amplitudes, except that a table for many classes takes as many as it can make use of:
-            32 on 8 qubits with `reps=10`.
+        n_components: How many principal components are encoded. By default rows that do not
+            fit fill the amplitudes. But where they do not fit, or have over 256 features, a table
+            for many classes takes as many as it can make use of: 32 on 8 qubits with `reps=10`.
         feature_map: A circuit whose Parameters take the features, in place of amplitude encoding.
         ansatz: A circuit whose Parameters are trained, in place of `efficient_su2`.
         loss: "cross-entropy" or "squared".

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -13,31 +14,24 @@ from qadv_qiskit.attacks.spending import within_caps
 from qadv_qiskit.engines.base import Engine, EngineLike
 from qadv_qiskit.engines.factory import as_engine
 from qadv_qiskit.errors import InputError, check_choice, check_count
-from qadv_qiskit.interop.readers import as_model, rebuild
+from qadv_qiskit.interop.readers import as_model, innermost, rebuild
 from qadv_qiskit.models.model import Model
 from qadv_qiskit.models.samples import read_samples
 from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import Threat
 from qadv_qiskit.training.classifier import QuantumClassifier
-from qadv_qiskit.training.defences import METHODS, Method
+from qadv_qiskit.training.defences import METHODS
+from qadv_qiskit.training.kernels import is_kernel_machine, refitted
 from qadv_qiskit.training.loop import Callback, Trained
-from qadv_qiskit.training.selection import Score, Validation
+from qadv_qiskit.training.selection import Choice, hold_out
 from qadv_qiskit.training.task import Task
 
 Classifier = TypeVar("Classifier")
 Pattern = list[list[int]]
-_MOST_HELD_OUT, _LEAST_HELD_OUT = 2000, 5
 
 
 class NotHardenedWarning(UserWarning):
     """`harden` found nothing better, and returned the classifier as it came."""
-
-
-def _last_estimator(thing: Any) -> object:
-    """What predicts in the end, inside any searches and Pipelines."""
-    if hasattr(thing, "best_estimator_"):
-        return _last_estimator(thing.best_estimator_)
-    return _last_estimator(thing.steps[-1][1]) if hasattr(thing, "named_steps") else thing
 
 
 def _rewirings(estimator: object, model: Model) -> list[tuple[Pattern, Model]]:
@@ -63,27 +57,55 @@ def _rewirings(estimator: object, model: Model) -> list[tuple[Pattern, Model]]:
     return [(pattern, rewired(pattern)) for pattern in (ladder[::-1], ladder)]
 
 
-def _hold_out(task: Task) -> tuple[Task, Validation]:
-    """The task without a sixth of its rows, and those rows. A tiny set serves as both."""
-    order = task.random.permutation(len(task.rows))
-    count = min(len(order) // 6, _MOST_HELD_OUT)
-    kept, held = (order[count:], order[:count]) if count >= _LEAST_HELD_OUT else (order, order)
-    validation = Validation(task.rows[held], task.targets[held], task.threat, task.engine)
-    return replace(task, rows=task.rows[kept], targets=task.targets[kept]), validation
+def _train(method: str, task: Task) -> tuple[Trained, Choice | None]:
+    """The best candidate and, if the method selects, how it compares with the model as it came."""
+    if not METHODS[method].selects:
+        return METHODS[method].candidates(task)[0], None
+    task, validation = hold_out(task)
+    candidates = METHODS[method].candidates(task)
+    choice = validation.choose([candidate.model for candidate in candidates], task.model)
+    return candidates[choice.position], choice
 
 
-def _run(method: Method, task: Task) -> tuple[Trained, tuple[Score, Score] | None]:
-    """The best candidate and, if the method selects, its score and that of the model as it came."""
-    if not method.selects:
-        return method.candidates(task)[0], None
-    task, validation = _hold_out(task)
-    scored = [(one, validation.score(one.model)) for one in method.candidates(task)]
-    original = validation.score(task.model)
-    best, score = max(scored, key=lambda pair: (pair[1].improves_on(original), pair[1].merit))
-    return best, (score, original)
+def _retrained(clf: Classifier, method: str, task: Task) -> tuple[Classifier, Choice | None]:
+    """A classifier like `clf`, whose weights are trained further."""
+    if not len(task.model.weights):
+        raise InputError(
+            "The model has no weights to train: its circuit's angles are all fixed. "
+            "Build it from a circuit with Parameters, and weights=."
+        )
+    rewirings = _rewirings(innermost(clf), task.model)
+    task = replace(task, variants=[variant for _, variant in rewirings])
+
+    def rehearse(counter: Engine) -> None:
+        random = np.random.default_rng(0)
+        _train(method, replace(task, engine=counter, random=random, callback=None, progress=False))
+
+    with within_caps(rehearse, task.engine):
+        (model, history), choice = _train(method, task)
+    original = as_model(clf)  # which takes states, where the task's model takes their purifications
+    if choice is not None and not choice.improves:
+        return rebuild(clf, original), choice
+    result = rebuild(clf, model.replace(features=original.features, encoding=original.encoding))
+    if isinstance(holder := innermost(result), QuantumClassifier):
+        holder.history_ = history
+        for pattern, variant in rewirings:
+            if variant.gates is model.gates:
+                holder.entanglement = pattern
+    return result, choice
 
 
-def _warn_unchanged(threat: Threat, best: Score, original: Score) -> None:
+def _refitted(clf: Classifier, method: str, task: Task) -> tuple[Classifier, Choice | None]:
+    """A kernel machine like `clf`, fitted again with examples."""
+    check_choice("method for a kernel machine", method, ("auto", "adversarial"))
+    task, validation = hold_out(task)
+    candidates = refitted(clf, task)
+    choice = validation.choose([as_model(candidate) for candidate in candidates], task.model)
+    return candidates[choice.position] if choice.improves else copy.copy(clf), choice
+
+
+def _warn_unchanged(threat: Threat, choice: Choice) -> None:
+    _, best, original = choice
     warnings.warn(
         f"harden found nothing better under {threat!r}, so the classifier is returned as it came. "
         f"On the held-out rows it is {original.clean:.1%} accurate and {original.robust:.1%} "
@@ -116,7 +138,8 @@ def harden(
     `QuantumClassifier` on `efficient_su2` may come back with another `entanglement`.
 
     Args:
-        clf: Anything that `attack` takes, if it is a quantum model with weights.
+        clf: Anything that `attack` takes, if it is a quantum model with weights. A kernel machine
+            has none, so it is fitted again on the rows and on examples.
         X, y: Training rows or states, in the units that `clf` takes, and their labels.
         method: "certificate" trains on each row's worst state against every rival. "adversarial"
             trains on examples remade for each batch. "margin" is a soft hinge at the margin that
@@ -130,8 +153,8 @@ def harden(
         callback, progress: As for `QuantumClassifier`.
 
     Returns:
-        A `Model`, `QuantumClassifier`, `Pipeline` or search, if it was given one. A classifier of
-        Qiskit Machine Learning gives a `Model`.
+        The kind of classifier that it was given, except that a `VQC` or `NeuralNetworkClassifier`
+        gives a `Model`.
 
     Raises:
         InputError: If the model has no weights, or the method or the threat does not suit it.
@@ -152,37 +175,19 @@ def harden(
     """
     check_choice("method", method, METHODS)
     steps = None if steps is None else check_count("steps", steps)
-    original, estimator, engine = as_model(clf), _last_estimator(clf), as_engine(engine)
-    samples = read_samples(original, X)
+    samples, engine = read_samples(as_model(clf), X), as_engine(engine)
     model, rows = samples.model, samples.rows
     if samples.are_states:  # which face an attacker with any state
         rows = rows.astype(complex)
     targets = model.targets(y, len(rows))
     ModelTarget(model, engine).check_threat(threat, rows)
     model.batch(rows)  # refuses a row that makes no state, by its number in X
-    if not len(model.weights):
-        raise InputError(
-            "The model has no weights to train: its circuit's angles are all fixed. "
-            "Build it from a circuit with Parameters, and weights=."
-        )
-    random = engine.generator(getattr(estimator, "random_state", None) if seed is None else seed)
-    rewirings = _rewirings(estimator, model)
-    variants = [variant for _, variant in rewirings]
-    task = Task(model, rows, targets, threat, engine, random, steps, callback, progress, variants)
-
-    def rehearse(counter: Engine) -> None:
-        quiet = replace(task, callback=None, progress=False, random=np.random.default_rng(0))
-        _run(METHODS[method], replace(quiet, engine=counter))
-
-    with within_caps(rehearse, engine):
-        (hardened, history), scores = _run(METHODS[method], task)
-    if scores is not None and not scores[0].improves_on(scores[1]):
-        _warn_unchanged(threat, *scores)
-        return rebuild(clf, original)
-    result = rebuild(clf, hardened.replace(features=original.features, encoding=original.encoding))
-    if isinstance(holder := _last_estimator(result), QuantumClassifier):
-        holder.history_ = history
-        for pattern, variant in rewirings:
-            if variant.gates is hardened.gates:
-                holder.entanglement = pattern
+    seed = getattr(innermost(clf), "random_state", None) if seed is None else seed
+    task = Task(
+        model, rows, targets, threat, engine, engine.generator(seed), steps, callback, progress
+    )
+    defend = _refitted if is_kernel_machine(clf) else _retrained
+    result, choice = defend(clf, method, task)
+    if choice is not None and not choice.improves:
+        _warn_unchanged(threat, choice)
     return result

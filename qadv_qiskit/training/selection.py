@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from qadv_qiskit.search.goal import Goal
 from qadv_qiskit.search.search import Search
 from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import Threat
+from qadv_qiskit.training.task import Task
 
 # A point of clean accuracy is worth this many of robust accuracy.
 _CLEAN_WORTH = 1.5
+_MOST_HELD_OUT, _LEAST_HELD_OUT = 2000, 5
 _EFFORT = 16  # boxes a row: enough to rank models, and far less than a final proof may take
 
 
@@ -44,6 +47,19 @@ class Score(NamedTuple):
         return (self.robust > other.robust or self.robust == 1) and self.merit >= other.merit
 
 
+class Choice(NamedTuple):
+    """The position of the best candidate, its score, and that of the model as it came."""
+
+    position: int
+    best: Score
+    original: Score
+
+    @property
+    def improves(self) -> bool:
+        """Whether the best candidate should take the model's place."""
+        return self.best.improves_on(self.original)
+
+
 @dataclass(frozen=True)
 class Validation:
     """The held-out rows, and how a model is scored on them."""
@@ -59,6 +75,12 @@ class Validation:
         weights = 1 / np.bincount(self.targets)[self.targets]
         return Score(*(float(np.average(found, weights=weights)) for found in (robust, correct)))
 
+    def choose(self, candidates: Sequence[Model], original: Model) -> Choice:
+        """The candidate of most merit, among those that improve on `original` if any do."""
+        scores, before = [self.score(model) for model in candidates], self.score(original)
+        best = max(scores, key=lambda score: (score.improves_on(before), score.merit))
+        return Choice(scores.index(best), best, before)
+
     def _proved(self, model: Model) -> tuple[Array, Array]:
         labels = model.classes[self.targets]
         proof = certify(model, self.rows, labels, effort=_EFFORT, progress=False)
@@ -71,3 +93,12 @@ class Validation:
         winners = model.winners(target.outputs(np.concatenate([self.rows, examples])).values)
         correct, withstood = winners.reshape(2, -1) == self.targets
         return correct, correct & withstood
+
+
+def hold_out(task: Task) -> tuple[Task, Validation]:
+    """The task without a sixth of its rows, and those rows. A tiny set serves as both."""
+    order = task.random.permutation(len(task.rows))
+    count = min(len(order) // 6, _MOST_HELD_OUT)
+    kept, held = (order[count:], order[:count]) if count >= _LEAST_HELD_OUT else (order, order)
+    validation = Validation(task.rows[held], task.targets[held], task.threat, task.engine)
+    return replace(task, rows=task.rows[kept], targets=task.targets[kept]), validation

@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from qiskit.circuit import ParameterVector, QuantumCircuit
+from qiskit.circuit.library import z_feature_map
 from qiskit_aer.noise import NoiseModel, amplitude_damping_error
+from qiskit_machine_learning.algorithms import QSVC
+from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 import qadv_qiskit as qa
 from qadv_qiskit.training import selection
@@ -212,3 +215,25 @@ def test_candidates_are_chosen_on_rows_that_they_were_not_trained_on(brittle, mo
     monkeypatch.setattr(selection, "certify", spy_on_proofs)
     qa.harden(model, X, y, qa.Linf(0.25), method="margin", steps=100, seed=0)
     assert (len(trained), len(judged)) == (200, 40) and not trained & judged
+
+
+def test_turns_of_single_qubits(rng):
+    y = np.arange(36) % 2
+    states = np.eye(4)[y] + 0.1 * (rng.normal(size=(36, 4)) + 1j * rng.normal(size=(36, 4)))
+    model, threat = reference.amplitude_model(2, reps=1, seed=1), qa.LocalUnitary(0.6)
+    hard = qa.harden(model, states, y, threat, steps=40, seed=0)
+    before, after = (qa.attack(m, states, y, threat, seed=0).robust_accuracy for m in (model, hard))
+    assert after > 0.9 > before
+
+
+def test_a_kernel_machine_is_fitted_again(brittle):
+    (_, X, y), threat = brittle, qa.Linf(0.25)
+    kernel = FidelityStatevectorKernel(feature_map=z_feature_map(2, reps=1))
+    pipeline = make_pipeline(MaxAbsScaler(), QSVC(quantum_kernel=kernel)).fit(X[:60], y[:60])
+    hard = qa.harden(pipeline, X[:120], y[:120], threat, steps=2, seed=0)
+    assert isinstance(hard[-1], QSVC) and qa.certify(hard, X, y).correct.mean() == hard.score(X, y)
+    assert proved(hard, X, y, threat) > proved(pipeline, X, y, threat) + 0.3
+    with pytest.raises(ValueError, match="method for a kernel machine"):
+        qa.harden(pipeline, X, y, threat, method="margin")
+    with pytest.raises(ValueError, match="exact engine"):
+        qa.harden(pipeline, X, y, threat, engine="aer")
