@@ -7,7 +7,16 @@ from numbers import Integral, Real
 
 
 class QadvError(Exception):
-    """The base of every error that this package raises."""
+    """The base of every error that this package raises.
+
+    Example:
+        >>> import qadv_qiskit as qa
+        >>> try:
+        ...     qa.Fidelity(90)
+        ... except qa.QadvError as error:
+        ...     print(error)
+        The fidelity must be a finite number from 0 to 1, got 90.
+    """
 
 
 class InputError(QadvError, ValueError):

@@ -210,6 +210,7 @@ def audit(  # type: ignore[misc]
         "noise_free": noise_free and noise_free.summary(),
         "curves": sections.curves()
         | {"noise_free": noise_free and noise_free.curves()["certified"]},
+        "quick_curves": budgets is None,
         "classes": sections.classes(),
         "weakest": sections.weakest(),
         "engine": repr(engine),

@@ -97,4 +97,5 @@ class Surveyor:
                 effort = ATTACK_EFFORT if self.quick else None
                 exact = self.proof and self.proof.decide(threat, among, effort)
                 survey.add(share, examiner.examine(threat, exact, among), among)
+        main.proved, main.broken = survey.proved_to >= 1, survey.broken_at <= 1
         return survey

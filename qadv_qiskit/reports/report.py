@@ -24,6 +24,12 @@ _MAX_BYTES = 256 << 20
 _FIGURES = (".pdf", ".png", ".svg")
 
 
+def _percent(share: float) -> str:
+    """A share to one decimal, or to more where it would otherwise look like none or all."""
+    texts = (f"{share:.{digits}%}" for digits in range(1, 7))
+    return next((t for t in texts if share in (0, 1) or 0 < float(t[:-1]) < 100), f"{share:.1%}")
+
+
 class Sample(NamedTuple):
     """A row, and the example made from it."""
 
@@ -124,7 +130,7 @@ class Report:
         from qadv_qiskit.reports import pictures
 
         pages = Environment(loader=PackageLoader("qadv_qiskit.reports", ""), autoescape=True)
-        pages.filters["percent"] = "{:.1%}".format
+        pages.filters["percent"] = _percent
         return pages.get_template("report.html.j2").render(
             report=self,
             numbers=json.loads(self.to_json()),
@@ -185,6 +191,7 @@ def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
         "within_range": None,
         "lipschitz_constant": None,
         "noise_free": None,
+        "quick_curves": True,
     }
 
 

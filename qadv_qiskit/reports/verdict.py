@@ -29,9 +29,9 @@ def outcome(data: Data) -> Outcome | None:
 
 
 def _digits(data: Data) -> int:
-    """Enough decimals to tell unequal figures apart."""
+    """Enough decimals to tell unequal figures apart, and from none and all."""
     shares = {data["certified"]["value"], data["attacked"]["value"], data["min_robust_accuracy"]}
-    shares.discard(None)
+    shares = (shares | {0, 1}) - {None}
     return next((d for d in range(1, 7) if len({f"{s:.{d}%}" for s in shares}) == len(shares)), 7)
 
 

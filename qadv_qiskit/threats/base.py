@@ -72,6 +72,14 @@ class Threat(ABC):
 
     Args:
         bounds: (low, high), the range of the features. Each is one number, or one a feature.
+
+    Raises:
+        InputError: If the bounds are out of order.
+
+    Example:
+        >>> import qadv_qiskit as qa
+        >>> isinstance(qa.Linf(0.1), Threat)
+        True
     """
 
     bounds: Any = field(default=None, kw_only=True)
