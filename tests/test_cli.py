@@ -105,3 +105,42 @@ assert not heavy & set(sys.modules)
 """
     root = {"PYTHONPATH": str(Path(__file__).parents[1])}
     assert subprocess.run([sys.executable, "-c", script], env=os.environ | root).returncode == 0
+
+
+@pytest.fixture
+def angle_files(rng):
+    model, X = reference.angle_model(3), rng.random((30, 3)).round(3)
+    qa.save(model, "angles.qadv")
+    table = np.column_stack([np.arange(1, 31), X, model.predict(X)])
+    np.savetxt("rows.csv", table, "%g", ",", header="Id,a,b,c,label", comments="")
+    return model, X, model.predict(X)
+
+
+def test_an_undecided_audit_has_its_own_status(angle_files):
+    low, high = qa.audit(*angle_files, qa.Linf(0.04), effort=0).robust_range
+    assert low < high - 0.02
+    command = f"audit angles.qadv rows.csv --linf 0.04 --min-robust-accuracy {high - 0.02}"
+    assert "To settle it, raise effort" in qadv(f"{command} --effort 0", 3)
+    assert "on the attack alone" in qadv(f"{command} --effort 0 --accept-attack")
+    assert "Passed the required" in qadv(command)
+
+
+@pytest.mark.parametrize(
+    ("options", "threat"),
+    [
+        ("--linf 0.1,0,0.02 --bounds 0,0,-1 1", qa.Linf([0.1, 0, 0.02], bounds=([0, 0, -1], 1))),
+        ("--linf 0.05 --freeze B,3", qa.Linf([0.05, 0, 0])),
+        ("--l2 0.05 --scale 1,2,3 --freeze a", qa.L2(0.05, scale=[0, 2, 3])),
+    ],
+)
+def test_budgets_for_each_feature(angle_files, options, threat):
+    qadv(f"audit angles.qadv rows.csv {options} --budgets 0.01,0.02 --out out.json")
+    report = qa.load_report("out.json")
+    assert report.data["threat"]["text"] == repr(threat) and len(report.to_frame()) == 3
+    assert report.certified_accuracy == qa.certify(*angle_files).robust_accuracy(threat)
+
+
+def test_an_extra_column_is_never_taken_for_a_feature(angle_files):
+    assert "4 features, but the model takes 3" in qadv(
+        "audit angles.qadv rows.csv --columns Id,a,b,c", 2
+    )

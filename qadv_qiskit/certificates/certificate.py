@@ -234,7 +234,7 @@ class Certificate:
         """
         ball = self._checked(_as_ball(norm))
         if ball not in self._radii:
-            radii = Radii(*np.zeros((2, len(self._rows))), self._rows.copy())
+            radii = Radii(np.zeros(len(self._rows)), np.zeros(len(self._rows)), self._rows.copy())
             for group in self._groups:
                 for whole, part in zip(radii, find_radii(self._problem(group, ball)), strict=True):
                     whole[group.numbers] = part

@@ -19,7 +19,8 @@ def budget_chart(data: dict[str, Any]) -> Picture:
     certified, attacked = (_columns(data["curves"][name]) for name in ("certified", "attacked"))
     axes.axhline(data["clean"]["value"], color=GREY, linestyle="--", linewidth=1, label="Clean")
     errors = np.abs(attacked[2:] - attacked[1])
-    axes.errorbar(*attacked[:2], errors, fmt="o", color=ORANGE, markersize=5, label="Attacked")
+    levels, values = attacked[:2]
+    axes.errorbar(levels, values, errors, fmt="o", color=ORANGE, markersize=5, label="Attacked")
     marker = "." if certified.shape[1] < 20 else ""
     axes.plot(*certified[:2], color=BLUE, marker=marker, label="Certified", zorder=3)
     axes.fill_between(certified[0], *certified[2:], color=BLUE, alpha=0.18, linewidth=0)

@@ -118,9 +118,10 @@ class Predictor(Target):
         self.classes = np.asarray(getattr(classifier, "classes_", subject.target.classes))
         self.decision = Largest(len(self.classes))
         names = getattr(classifier, "feature_names_in_", None)
-        self.features = Features(
-            getattr(classifier, "n_features_in_", subject.rows.shape[1]), names
-        )
+        width = getattr(classifier, "n_features_in_", None)
+        self.features = Features(width or subject.rows.shape[1], names)
+        if width is not None:  # scikit-learn takes flat rows, even where the network took images
+            self._restore = unchanged
 
     def on(self, engine: Engine) -> Target:
         return self

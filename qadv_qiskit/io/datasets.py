@@ -95,13 +95,25 @@ def _read_idx(name: str, folder: Path, file: str, md5: str) -> Array:
 def load_dataset(
     name: str, *, classes: Sequence[int] | None = None, data_dir: PathLike | None = None
 ) -> Split:
-    """Training rows, their labels, test rows and their labels. Rows are flat floats in [0, 1].
+    """One of the built-in sets of images.
 
     Args:
         name: "digits" (8×8, bundled with scikit-learn), "mnist" or "fashion-mnist" (28×28).
         classes: The labels to keep; by default all ten.
         data_dir: The folder that holds `mnist/` and `fashion-mnist/`. By default `$QADV_DATA_DIR`,
             then a user cache. Missing files are downloaded there once, and all are checked.
+
+    Returns:
+        Training rows, their labels, test rows and their labels. Rows are flat floats in [0, 1].
+
+    Raises:
+        InputError: If there is no such data set or class.
+        FileError: If a file is damaged, or is missing and cannot be downloaded.
+
+    Example:
+        >>> X, y, X_test, y_test = load_dataset("digits", classes=(0, 1))
+        >>> X.shape, X_test.shape
+        ((271, 64), (89, 64))
     """
     check_choice("data set", name := str(name).lower().replace("_", "-"), NAMES)
     if name == "digits":

@@ -40,9 +40,10 @@ class Samples:
     restore: Callable[[Array], Any] = unchanged
 
 
-def _holds_matrices(model: Model, X: Any) -> bool:
+def holds_matrices(model: Model, X: Any) -> bool:
+    """Whether X is shaped like density matrices for this model."""
     if isinstance(X, list | tuple):
-        return bool(X) and _holds_matrices(model, np.asarray(detached(X[0]))[None])
+        return bool(X) and holds_matrices(model, np.asarray(detached(X[0]))[None])
     takes_states = model.encoding.is_state and model.preprocessing.matrix is None
     return takes_states and getattr(X, "shape", ())[1:] == (model.features.width,) * 2
 
@@ -66,7 +67,7 @@ def read_samples(model: Model, X: Any) -> Samples:
                 f"The states have {X.shape[1]} amplitudes, but the model takes "
                 f"{model.features.width}."
             )
-    if _holds_matrices(model, X):
+    if holds_matrices(model, X):
         return _mixed_samples(model, np.asarray(detached(X)))
     rows = model.features.check(X)
     return Samples(model, rows, model.encoding.is_state and is_complex(X))

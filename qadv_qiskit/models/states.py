@@ -65,7 +65,7 @@ def given_states(X: Any) -> Array | None:
         return as_array(objects)
     if isinstance(X, list | tuple) and X and np.ndim(X[0]) == 2:
         X = np.asarray(X)
-    shape = getattr(X, "shape", ())
+    shape: Any = getattr(X, "shape", ())
     are_matrices = len(shape) == 3 and shape[1] == shape[2]
     return np.asarray(detached(X)) if are_matrices or is_complex(X) else None
 

@@ -59,7 +59,7 @@ def as_rows(X: Any) -> Array:
     return rows
 
 
-def refuse_rows(bad: Array, problem: str) -> None:
+def refuse_rows(bad: Array | np.bool_, problem: str) -> None:
     """Raise an error that names the first of the `bad` rows, if there are any."""
     if bad.any():
         others = int(bad.sum()) - 1

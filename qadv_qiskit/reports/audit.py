@@ -21,8 +21,11 @@ from qadv_qiskit.engines.factory import EXACT, as_engine
 from qadv_qiskit.engines.usage import Usage
 from qadv_qiskit.errors import InputError, check_choice, check_number
 from qadv_qiskit.figures.shapes import guess_image_shape
+from qadv_qiskit.interop.pytorch import is_module
+from qadv_qiskit.interop.readers import as_model, is_readable
 from qadv_qiskit.interop.targets import Subject, keeps_circuits, read_circuit_subject, read_subject
 from qadv_qiskit.models.features import column_names
+from qadv_qiskit.models.samples import holds_matrices
 from qadv_qiskit.numerics.rows import Array, norms
 from qadv_qiskit.reports.budgets import USUAL_SHARES, Surveyor
 from qadv_qiskit.reports.report import FORMAT, FORMAT_VERSION, Report, Sample
@@ -37,15 +40,12 @@ def _read(
     """The classifier with its data and, if those came as images, their shape."""
     if keeps_circuits(X, threat, engine):
         return read_circuit_subject(model, X, engine), None
-    if getattr(X, "ndim", 2) <= 2:
+    shape = tuple(X.shape[1:]) if getattr(X, "ndim", 2) > 2 else None
+    if shape is None or is_module(model):  # a network takes its images as they are
+        return read_subject(model, X, engine), shape
+    if is_readable(model) and holds_matrices(as_model(model), X):
         return read_subject(model, X, engine), None
-    try:  # as density matrices, or as the images that a network takes
-        subject = read_subject(model, X, engine)
-    except InputError as error:
-        if "Expected a 2D array" not in str(error):
-            raise
-        return read_subject(model, X.reshape(len(X), -1), engine), tuple(X.shape[1:])
-    return subject, subject.target.features.shape
+    return read_subject(model, X.reshape(len(X), -1), engine), shape
 
 
 def _default_threat(subject: Subject) -> Threat:

@@ -95,7 +95,7 @@ class Surveyor:
             if among.any():
                 threat = self.threat.scaled(share)
                 effort = ATTACK_EFFORT if self.quick else None
-                exact = self.proof and self.proof.decide(threat, among, effort)
+                exact = None if self.proof is None else self.proof.decide(threat, among, effort)
                 survey.add(share, examiner.examine(threat, exact, among), among)
         main.proved, main.broken = survey.proved_to >= 1, survey.broken_at <= 1
         return survey

@@ -30,6 +30,11 @@ def versions() -> dict[str, str]:
     return {"qadv_qiskit": __version__, **{name: version(name) for name in others}}
 
 
+def _none_for_nan(value: Any) -> Any:
+    """JSON has no NaN."""
+    return None if isinstance(value, float) and np.isnan(value) else value
+
+
 @dataclass(frozen=True, eq=False)
 class Sections:
     """One audit's findings.
@@ -161,8 +166,8 @@ class Sections:
             "distance": self.threat.distance(rows, examples, self.target.space),
             "fidelity": self.target.for_rows(numbers).fidelity(rows, examples),
         }
-        values = (np.where(c == c, c, None).tolist() for c in columns.values())  # NaN is not JSON
-        return [dict(zip(columns, entry, strict=True)) for entry in zip(*values, strict=True)]
+        entries = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, map(_none_for_nan, entry), strict=True)) for entry in entries]
 
     def notices(self) -> list[str]:
         """What a reader should check before trusting the figures."""

@@ -19,7 +19,7 @@ class Projectors(Readout):
         self.num_qubits = qubits_for(self.vectors.shape[1], "A state")
         self._set_bias(bias, len(self.coefficients))
         # With vectorsᵀ = Q·R, each Mₖ has the eigenvalues of R·diag(coefficients)·R†, and zeros.
-        self._compressed = np.linalg.qr(self.vectors.T, mode="r")
+        self._compressed = np.asarray(np.linalg.qr(self.vectors.T, mode="r"))
 
     def arrays(self) -> dict[str, Array]:
         return {"vectors": self.vectors, "coefficients": self.coefficients, "bias": self.bias}
