@@ -138,17 +138,22 @@ class Certificate:
         )
 
     def _checked(self, threat: Threat) -> Threat:
-        if check_threat(threat).acts_on_qubits:
-            return ModelTarget(self._model, EXACT).check_threat(threat, self._rows)
-        threat.check(self._rows)
-        return threat
+        is_bound_on_angles = check_threat(threat).needs_states and not self._model.encoding.is_state
+        if is_bound_on_angles and not threat.acts_on_qubits:  # on the fidelity of the final states
+            return threat
+        return ModelTarget(self._model, EXACT).check_threat(threat, self._under(threat)._rows)
+
+    def _under(self, threat: Threat) -> Certificate:
+        """This certificate, or its twin on real or complex rows if the threat needs those."""
+        if self.states == "real":
+            return self._twin if threat.acts_on_qubits and self._model.encoding.is_state else self
+        return self if threat.takes_complex or self._rows.imag.any() else self._twin
 
     @cached_property
-    def _for_any_state(self) -> Certificate:
-        """The same certificate, against an attacker who is not held to real amplitudes."""
+    def _twin(self) -> Certificate:
         return Certificate(
             self._model,
-            self._rows.astype(complex),
+            self._rows.astype(complex) if self.states == "real" else self._rows.real.copy(),
             self._targets,
             effort=self._effort,
             shots=self.shots,
@@ -160,8 +165,8 @@ class Certificate:
         self, threat: Threat, among: Array | None = None, effort: int | None = None
     ) -> Findings:
         """`findings` with examples as raw rows, for the samples marked in `among`."""
-        if threat.acts_on_qubits and self.states == "real":
-            return self._for_any_state.decide(threat, among, effort)
+        if (twin := self._under(threat)) is not self:
+            return twin.decide(threat, among, effort)
         among = np.ones(len(self._rows), bool) if among is None else among
         findings = Findings.nothing(self._rows)
         findings.broken[:] = True
@@ -220,7 +225,9 @@ class Certificate:
 
     def can_prove(self, threat: Threat) -> bool:
         """Whether any certifier applies to this model and threat."""
-        return can_prove(Problem(self._model, self._rows[:1], self._targets[:1], threat))
+        return can_prove(
+            Problem(self._model, self._under(threat)._rows[:1], self._targets[:1], threat)
+        )
 
     def is_exact(self, threat: Threat) -> bool:
         """Whether `robust_accuracy` is the true figure: a certifier applies, and decides all."""
@@ -233,6 +240,8 @@ class Certificate:
             norm: "L2" or "Linf"; or such a threat, whose bounds and proportions are then kept.
         """
         ball = self._checked(_as_ball(norm))
+        if (twin := self._under(ball)) is not self:
+            return twin.nearest(ball)
         if ball not in self._radii:
             radii = Radii(np.zeros(len(self._rows)), np.zeros(len(self._rows)), self._rows.copy())
             for group in self._groups:

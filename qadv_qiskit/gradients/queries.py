@@ -11,12 +11,12 @@ from qadv_qiskit.interop.readers import as_model
 from qadv_qiskit.models.encodings import Batch
 from qadv_qiskit.models.losses import LOSSES
 from qadv_qiskit.models.model import Model
-from qadv_qiskit.models.samples import read_samples, unchanged
+from qadv_qiskit.models.samples import read_samples
 
 
 def _read(model: Any, X: Any) -> tuple[Model, Batch]:
     samples = read_samples(as_model(model), X)
-    if samples.restore is not unchanged:
+    if samples.model.encoding.is_mixed:
         raise InputError("Input gradients are by rows or pure states, not by density matrices.")
     return samples.model, samples.model.batch(samples.rows)
 

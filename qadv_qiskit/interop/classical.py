@@ -32,11 +32,16 @@ def has_scores(thing: Any) -> bool:
 class ClassicalTarget(Target):
     """Scores come from `decision_function` or `predict_proba`, and gradients from differences."""
 
-    why_no_model = "it is a classical model"
+    why_no_model = "only its scores are known, and not a circuit that computes them"
 
     def __init__(self, classifier: Any, X: Any) -> None:
         if not hasattr(classifier, "classes_"):
             raise InputError(f"This {type(classifier).__name__} is not fitted yet. Call fit first.")
+        if getattr(classifier, "kernel", None) == "precomputed":
+            raise InputError(
+                "An SVC on a precomputed kernel takes no features. Fit it with kernel="
+                "quantum_kernel.evaluate, or use QSVC."
+            )
         self._classifier, self.engine = classifier, EXACT
         self.classes = np.asarray(classifier.classes_)
         self.decision = Largest(len(self.classes))

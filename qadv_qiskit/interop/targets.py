@@ -45,6 +45,7 @@ class Subject:
     def rows_under(self, threat: Threat | None) -> Array:
         """The rows, complex if they are states, so that the attacker may prepare any state."""
         any_state = self.are_states and (threat is None or threat.takes_complex)
+        any_state &= self.target.engine.simulates  # circuits load only real amplitudes
         any_state |= threat is not None and threat.acts_on_qubits
         return self.rows.astype(complex, copy=False) if any_state else self.rows
 

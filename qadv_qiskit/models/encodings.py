@@ -52,9 +52,11 @@ class Encoding(ABC):
     Attributes:
         is_state: Whether the values are the input state itself. The outputs are then quadratic
             in them. Otherwise they are gate parameters, with which the outputs oscillate.
+        is_mixed: Whether that state is given by a purification.
     """
 
     is_state: ClassVar[bool]
+    is_mixed: ClassVar[bool] = False
 
     @abstractmethod
     def features(self, width: int | None) -> Features:
@@ -166,6 +168,8 @@ class PurifiedEncoding(AmplitudeEncoding):
     By Uhlmann's theorem, the states within some fidelity of a mixed state are those of the
     purifications within that fidelity. So attacks and certificates treat these as any other rows.
     """
+
+    is_mixed = True
 
     def describe(self, width: int) -> str:
         return "mixed input states"

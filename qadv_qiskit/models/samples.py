@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def holds_matrices(model: Model, X: Any) -> bool:
 def _mixed_samples(model: Model, matrices: Array) -> Samples:
     rows, size = purify(matrices), matrices.shape[1]
     purified = model.replace(encoding=PurifiedEncoding(size), features=Features(rows.shape[1]))
-    return Samples(purified, rows, True, lambda found: density_matrices(found, size))
+    return Samples(purified, rows, True, partial(density_matrices, size=size))
 
 
 def read_samples(model: Model, X: Any) -> Samples:

@@ -66,21 +66,36 @@ def _attackers_rows(subject: Subject, threat: Threat, states: str | None) -> Arr
         is_whole = model and are_amplitudes and rows.shape[1] == 1 << model.num_qubits
         are_units = is_whole and np.allclose(norms(rows), 1, rtol=0, atol=1e-6)
         are_states = subject.are_states or are_units or threat.acts_on_qubits
-        states = "complex" if are_states and threat.takes_complex else "real"
+        is_possible = threat.takes_complex and subject.target.engine.simulates
+        states = "complex" if (are_states and is_possible) or rows.dtype.kind == "c" else "real"
     check_choice("states", states, ("real", "complex"))
-    if states == "real" and (rows.dtype.kind == "c" or threat.acts_on_qubits):
+    if states == "real" and threat.acts_on_qubits:
+        raise InputError(
+            f"{threat.name} makes complex states, on the exact engine or from circuits."
+        )
+    if states == "real" and rows.dtype.kind == "c":
         raise InputError('X holds complex states, so audit it with states="complex".')
-    if states == "complex" and subject.target.takes_states and subject.target.engine.simulates:
+    if states == "complex" and subject.target.takes_states:
         threat.check(rows := rows.astype(complex))
     return rows
 
 
-def _shares(threat: Threat, budgets: Iterable[float] | None, engine: Engine) -> list[float]:
+def _share(threat: Threat, budget: float | Threat) -> float:
+    if not isinstance(budget, Threat):
+        return threat.share_at(check_number("Each of budgets", budget))
+    if repr(threat.scaled(share := threat.share_at(budget.level))) != repr(budget):
+        raise InputError(f"{budget!r} in budgets differs from {threat!r} by more than its size.")
+    return share
+
+
+def _shares(
+    threat: Threat, budgets: Iterable[float | Threat] | None, engine: Engine
+) -> list[float]:
     if budgets is None:
         return list(USUAL_SHARES) if engine.simulates else []
     if threat.budget == 0:
         raise InputError(f"budgets are scaled from the threat's, which is zero in {threat!r}.")
-    shares = [threat.share_at(check_number("Each of budgets", level)) for level in budgets]
+    shares = [_share(threat, budget) for budget in budgets]
     if min(shares, default=0) < 0:
         raise InputError(f"budgets must be levels of {threat.name}, got {budgets!r}.")
     return [round(share, 12) for share in shares]
@@ -106,7 +121,7 @@ def audit(  # type: ignore[misc]
     seed: int = 0,
     min_robust_accuracy: float | None = None,
     accept_attack: bool = False,
-    budgets: Iterable[float] | None = None,
+    budgets: Iterable[float | Threat] | None = None,
     states: str | None = None,
     effort: int | None = None,
     method: str = "auto",

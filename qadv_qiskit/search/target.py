@@ -108,6 +108,7 @@ class Target(ABC):
                 "gate parameters, so use L2 or Linf; the result reports the fidelity reached."
             )
         threat.check(rows)
+        threat.check_names(self.features.names)
         return threat
 
 
@@ -155,6 +156,8 @@ class ModelTarget(Target):
             self.model.batch(rows)  # which names the row and the cause
 
     def check_threat(self, threat: Any, rows: Array) -> Threat:
+        if self.model.encoding.is_mixed and not check_threat(threat).needs_states:
+            raise InputError("Density matrices have no features. Use Fidelity or LocalUnitary.")
         threat = super().check_threat(threat, rows)
         is_whole = self.space.matrix is None and rows.shape[1] % (1 << self.model.num_qubits) == 0
         if threat.acts_on_qubits and not is_whole:

@@ -11,7 +11,7 @@ import numpy as np
 
 from qadv_qiskit.errors import InputError, InputTypeError
 from qadv_qiskit.numerics.rows import Array, norms, refuse_complex, refuse_rows
-from qadv_qiskit.threats.values import check_bounds, check_width, describe
+from qadv_qiskit.threats.values import check_bounds, check_names, check_width, describe
 
 _DEFINES_THE_SET = ("distance", "project", "_limit")
 _DESCRIBES_THE_SET = ("support", "box", "ball", "is_box", "is_isotropic", "reach")
@@ -195,6 +195,11 @@ class Threat(ABC):
             low, high = self.limits
             outside = ((rows < low) | (rows > high)).any(axis=1)
             refuse_rows(outside, f"is outside the bounds of {self!r}")
+
+    def check_names(self, names: tuple[str, ...] | None) -> None:
+        """Refuse settings for each feature that are named for other features than these."""
+        for value in (*vars(self).values(), *(self.bounds or ())):
+            check_names(value, names)
 
     def support(self, origin: Array, directions: Array) -> Support:
         """The support function: the most that each row can gain along its direction."""

@@ -11,6 +11,12 @@ from qadv_qiskit.numerics.rows import Array
 PerFeature = float | tuple[float, ...]
 
 
+class Named(tuple[float, ...]):
+    """Values that came with the names of their features, as in a pandas Series."""
+
+    names: tuple[str, ...] = ()
+
+
 def per_feature(name: str, value: Any) -> PerFeature:
     """`value` as one float, or as one for each feature. An image of values is flattened."""
     try:
@@ -19,7 +25,12 @@ def per_feature(name: str, value: Any) -> PerFeature:
         raise InputError(
             f"{name} must be a number, or one for each feature, got {value!r}."
         ) from None
-    return tuple(array.ravel().tolist()) if array.ndim else float(array)
+    if not array.ndim:
+        return float(array)
+    values = Named(array.ravel().tolist())
+    if hasattr(value, "keys") and all(isinstance(key, str) for key in value.keys()):  # noqa: SIM118
+        values.names = tuple(value.keys())
+    return values
 
 
 def sizes(name: str, value: Any) -> PerFeature:
@@ -54,6 +65,16 @@ def check_width(name: str, value: PerFeature, rows: Array) -> None:
     if isinstance(value, tuple) and len(value) != rows.shape[1]:
         raise InputError(
             f"The threat's {name} has {len(value)} values, but X has {rows.shape[1]} features."
+        )
+
+
+def check_names(value: Any, names: tuple[str, ...] | None) -> None:
+    """Refuse values that are named for other features, or for these in another order."""
+    given = getattr(value, "names", ())
+    if given and names and given != names:
+        raise InputError(
+            f"The threat's values are for the features {list(given[:8])}, but the model takes "
+            f"{list(names[:8])}. Put them in the model's order."
         )
 
 

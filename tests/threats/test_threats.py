@@ -1,6 +1,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
@@ -161,3 +162,23 @@ def test_values_for_other_features_are_refused(make, message):
 
 def test_threats_compare_by_value():
     assert len({qa.Linf(SIZES), qa.Linf(list(SIZES)), qa.Linf(0.3), qa.L2(0.3)}) == 3
+
+
+def test_a_series_of_budgets_must_be_in_the_models_order(rng):
+    model = reference.angle_model().with_features(2, ["a", "b"])
+    X = pd.DataFrame(rng.random((9, 2)), columns=["a", "b"])
+    assert qa.certify(model, X, model.predict(X)).robust(qa.Linf(1e-4 * X.std())).all()
+    for threat in (qa.Linf(X.std()[::-1]), qa.L2(1, bounds=(X.min()[::-1] - 1, 2))):
+        with pytest.raises(ValueError, match=r"for the features \['b', 'a'\]"):
+            qa.attack(model, X, model.predict(X), threat)
+
+
+def test_real_rows_of_a_complex_type_are_still_features_under_linf_and_on_circuits(rng):
+    model, X, threat = reference.amplitude_model(2), rng.normal(size=(20, 4)), qa.Linf(0.1)
+    y = model.predict(X)
+    real, typed = qa.certify(model, X, y), qa.certify(model, X + 0j, y)
+    assert np.array_equal(real.robust(threat), typed.robust(threat))
+    assert np.array_equal(real.radius("Linf"), typed.radius("Linf"))
+    assert qa.attack(model, X + 0j, y, qa.L2(0.2), engine="aer").examples.dtype == float
+    with pytest.raises(ValueError, match="have no features"):
+        qa.attack(model, [np.eye(4) / 4], [0], qa.L2(0.1))
