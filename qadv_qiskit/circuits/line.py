@@ -59,37 +59,50 @@ def append_line(circuit: QuantumCircuit, wires: Sequence[int], angles: Sequence[
 
     The first wire is the lowest bit of an amplitude's index.
     """
-    values: Iterator[Any] = iter(angles)
-    circuit.ry(next(values), wires[0])
-    for controls in range(len(wires) - 1):
-        old, new = wires[controls], wires[controls + 1]
-        inset, paths = _inset(controls), _paths(controls, _inset(controls))
-        target = wires[controls - inset]
-        swaps = list(pairwise(wires[controls - hop] for hop in range(inset + 1)))
-        circuit.s(old)
-        circuit.h(old)
-        circuit.cx(old, new)
-        for pair in swaps:
-            circuit.swap(*pair)
-        for step in range(1 << controls):
-            for _ in range(2):
-                circuit.rz(next(values), target)
-                circuit.sx(target)
-            if (rank := ruler(step)) < controls:
-                path = [wires[wire] for wire in paths[rank]]
-                for pair in pairwise(path):
-                    circuit.cx(*pair)
-                circuit.cz(path[-1], target)
-                if rank >= controls - 2:  # the quarter turns of the others come in fours
-                    circuit.sdg(path[-1])
-                for pair in reversed(list(pairwise(path))):
-                    circuit.cx(*pair)
-        circuit.rz(next(values), target)
-        for pair in reversed(swaps):
-            circuit.swap(*pair)
-        circuit.cx(new, old)
-        circuit.h(new)
-        circuit.sdg([old, new])
+    circuit.ry(angles[0], wires[0])
+    extend_line(circuit, wires, iter(angles[1:]), prepared=1)
+
+
+def extend_line(
+    circuit: QuantumCircuit, wires: Sequence[int], angles: Iterator[Any], prepared: int
+) -> None:
+    """Spread a state of the first `prepared` wires over all, by the angles of `reduce_line`."""
+    for controls in range(prepared - 1, len(wires) - 1):
+        _append_level(circuit, wires, angles, controls)
+
+
+def _append_level(
+    circuit: QuantumCircuit, wires: Sequence[int], angles: Iterator[Any], controls: int
+) -> None:
+    """Bring in one more wire: make a Bell pair, apply the uniformly controlled W, and decode."""
+    old, new = wires[controls], wires[controls + 1]
+    inset, paths = _inset(controls), _paths(controls, _inset(controls))
+    target = wires[controls - inset]
+    swaps = list(pairwise(wires[controls - hop] for hop in range(inset + 1)))
+    circuit.s(old)
+    circuit.h(old)
+    circuit.cx(old, new)
+    for pair in swaps:
+        circuit.swap(*pair)
+    for step in range(1 << controls):
+        for _ in range(2):
+            circuit.rz(next(angles), target)
+            circuit.sx(target)
+        if (rank := ruler(step)) < controls:
+            path = [wires[wire] for wire in paths[rank]]
+            for pair in pairwise(path):
+                circuit.cx(*pair)
+            circuit.cz(path[-1], target)
+            if rank >= controls - 2:  # the quarter turns of the others come in fours
+                circuit.sdg(path[-1])
+            for pair in reversed(list(pairwise(path))):
+                circuit.cx(*pair)
+    circuit.rz(next(angles), target)
+    for pair in reversed(swaps):
+        circuit.swap(*pair)
+    circuit.cx(new, old)
+    circuit.h(new)
+    circuit.sdg([old, new])
 
 
 def _phase(values: Array) -> Array:
@@ -134,10 +147,10 @@ def _order(controls: int) -> Array:
     return np.argsort(parities)
 
 
-def _angles(states: Array) -> Array:
-    """`line_angles` for states that are columns."""
+def _reduce(states: Array, prepared: int) -> Array:
+    """`reduce_line` for states that are columns, with the angles below the smaller states."""
     levels = []
-    while len(states) > 2:
+    while len(states) > 1 << prepared:
         order = _order(len(states).bit_length() - 3)
         (s00, s01), (s10, s11) = states.reshape(2, 2, len(order), -1)[:, :, order]
         size = np.hypot(np.hypot(s00, s01), np.hypot(s10, s11))
@@ -155,9 +168,17 @@ def _angles(states: Array) -> Array:
         before[1:] += after[:-1] - np.pi / 2
         tilt = 2 * np.arctan2(np.abs(beta), np.abs(alpha)) + np.pi
         levels += [after[-1:], np.stack([before, tilt], axis=1).reshape(-1, left.shape[1])]
-    return np.concatenate([2 * np.arctan2(states[1:], states[:1]), *levels[::-1]])
+    return np.concatenate([states, *levels[::-1]])
+
+
+def reduce_line(states: Array, prepared: int) -> tuple[Array, Array]:
+    """The state of `prepared` wires, and the angles, from which `extend_line` makes each row."""
+    parts = [_reduce(states[rows].T, prepared).T for rows in chunks(len(states), 512)]
+    smaller, angles = np.split(np.concatenate(parts), [1 << prepared], axis=1)
+    return smaller, angles
 
 
 def line_angles(states: Array) -> Array:
     """The angles that `append_line` takes, for each row of real amplitudes."""
-    return np.concatenate([_angles(states[rows].T).T for rows in chunks(len(states), 512)])
+    first, angles = reduce_line(states, prepared=1)
+    return np.hstack([2 * np.arctan2(first[:, 1:], first[:, :1]), angles])

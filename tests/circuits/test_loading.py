@@ -45,7 +45,7 @@ def test_a_basis_state_beside_any_other_takes_half_the_gates(width, data):
     assert circuit.num_nonlocal_gates() == 2**width - 2 + 2 * width
 
 
-@pytest.mark.parametrize("dropped", [0, 1, 3])
+@pytest.mark.parametrize("dropped", [0, 1, 3, 7])
 def test_line_circuits_use_neighbours_only_and_cost_what_they_say(dropped, rng):
     loader = Loader(8, True, True, dropped)
     unit = rng.normal(size=256) * 0.97 ** np.arange(256)
@@ -59,6 +59,26 @@ def test_line_circuits_use_neighbours_only_and_cost_what_they_say(dropped, rng):
     np.testing.assert_allclose(first / first[0], 1, atol=1e-10)
     overlap = unit @ second / (16 * first[0])
     assert overlap == pytest.approx(np.sqrt(loader.fidelity(unit[None])[0]))
+
+
+@pytest.mark.parametrize("ancilla", [False, True])
+@pytest.mark.parametrize(("width", "dropped"), [(2, 1), (3, 1), (3, 2), (5, 2), (5, 4)])
+def test_a_loader_knows_the_state_that_it_prepares(width, dropped, ancilla, rng):
+    loader, count = Loader(width, ancilla, True, dropped), 1 + ancilla
+    branches = rng.normal(size=(count, 2**width))
+    branches /= np.linalg.norm(branches, axis=1, keepdims=True)
+    state = Statevector(prepared(loader, branches)).data
+    assert abs(loader.loaded(branches).ravel() @ state) == pytest.approx(count**0.5)
+    overlaps = (loader.loaded(branches) * branches).sum(axis=1)
+    np.testing.assert_allclose(overlaps**2, loader.fidelity(branches))
+
+
+def test_basis_states_take_two_gates_a_qubit():
+    loader, uniform = Loader(3, True, True, 2), np.full(8, 8**-0.5)
+    for column in np.eye(8):
+        circuit = prepared(loader, np.array([uniform, column]))
+        assert Statevector(circuit).equiv(np.hstack([uniform, column]) / 2**0.5)
+        assert circuit.num_nonlocal_gates() == 6
 
 
 def test_kappa_circuit_is_the_papers_figure():
