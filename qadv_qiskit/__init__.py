@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from qadv_qiskit.engines.results import Usage
     from qadv_qiskit.errors import QadvError
     from qadv_qiskit.gradients.kappa import kappa_circuit
+    from qadv_qiskit.gradients.measure_model import measure_model, measure_outputs
     from qadv_qiskit.gradients.queries import estimate_cost, input_gradient, loss_gradient
     from qadv_qiskit.io.datasets import load_dataset
     from qadv_qiskit.io.saved_models import load, save
@@ -48,6 +49,8 @@ _HOMES = {
     "load_report": "reports.report",
     "load_engine": "engines.factory",
     "loss_gradient": "gradients.queries",
+    "measure_model": "gradients.measure_model",
+    "measure_outputs": "gradients.measure_model",
     "save": "io.saved_models",
     "sweep": "training.sweeps",
 }
@@ -75,6 +78,8 @@ __all__ = [
     "load_engine",
     "load_report",
     "loss_gradient",
+    "measure_model",
+    "measure_outputs",
     "save",
     "sweep",
 ]

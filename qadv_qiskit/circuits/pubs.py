@@ -30,3 +30,7 @@ class Measured(NamedTuple):
 
     values: Array
     variances: Array
+
+    def shot_variance(self, shots: int) -> Array:
+        """What one outcome's ±1 adds to a variance, (rows, 1): 1/shots, unless mitigated."""
+        return (self.variances + self.values**2 / shots).mean(axis=1, keepdims=True)

@@ -1,5 +1,6 @@
 """The parameterised circuits that engines run. One serves every input and every set of weights."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,12 +44,16 @@ class Template:
 
     "hadamard" adds the controlled Pauli `basis` and H on the ancilla; "echo" adds the controlled
     Pauli and U†. Every angle is a Parameter of its own: the loader's, then those of U and U†.
+
+    Attributes:
+        basis_change: A unitary on all the qubits that follows U, for "outputs".
     """
 
     gates: GateList
     kind: Kind
     basis: str
     loader: Loader | None
+    basis_change: Array | None = None
 
     def __post_init__(self) -> None:
         if self.gates.is_noisy:
@@ -66,10 +71,14 @@ class Template:
         """The model's angle for each rotation of U that is kept."""
         return [gate.angle for gate in self._cone if isinstance(gate, Rotation)]
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for templates that build the same circuit, in any process."""
-        return f"{self.gates.digest} {self.kind} {self.basis} {self.loader}"
+        key = f"{self.gates.digest} {self.kind} {self.basis} {self.loader}"
+        if self.basis_change is None:
+            return key
+        entries = self.basis_change.round(9) + 0.0  # the sum turns −0 into 0
+        return f"{key} {hashlib.sha256(entries.tobytes()).hexdigest()}"
 
     @property
     def num_qubits(self) -> int:
@@ -91,6 +100,8 @@ class Template:
             circuit.rz(slots[0], 0)
         rest = iter(slots[self.loader.size if self.loader else 0 :])
         _append_gates(circuit, self._cone, rest)
+        if self.basis_change is not None:
+            circuit.unitary(self.basis_change, range(self.gates.num_qubits))
         if self.kind != "outputs":
             _append_controlled_pauli(circuit, self.basis, bool(self.loader and self.loader.line))
         if self.kind == "hadamard":
@@ -99,9 +110,9 @@ class Template:
             _append_gates(circuit, self._cone, rest, inverse=True)
         return circuit
 
-    def values(self, branches: Array | None, turns: Array) -> Array:
+    def values(self, branches: Array | None, angles: Array) -> Array:
         """Rows of Parameter values, from the states to load and the angles of `rotations`."""
-        parts = [turns, -turns[:, ::-1]] if self.kind == "echo" else [turns]
+        parts = [angles, -angles[:, ::-1]] if self.kind == "echo" else [angles]
         if self.loader and branches is not None:
             parts.insert(0, self.loader.angles(branches))
         values = np.hstack(parts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -9,7 +10,8 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from qadv_qiskit.engines.results import Gradient, Outputs, Usage
+from qadv_qiskit.engines.results import Gradient, Measurement, Outputs, Usage
+from qadv_qiskit.errors import InputError
 from qadv_qiskit.models.encodings import Batch
 from qadv_qiskit.models.losses import Loss
 from qadv_qiskit.models.model import Model
@@ -29,6 +31,8 @@ class Engine(ABC):
         noisy: Whether results carry shot noise or device errors.
         faithful: Whether, with enough shots, its outputs are the exact model's.
         real: Whether work goes to a real device.
+        shot_step: What the Estimator rounds a circuit's shots up to a multiple of.
+        allowance: How a budget in QPU seconds has scaled the shots of the work in hand.
     """
 
     name: str
@@ -37,6 +41,8 @@ class Engine(ABC):
     noisy: bool = False
     faithful: bool = True
     real: bool = False
+    shot_step: int = 1
+    allowance: float = 1.0
 
     def __deepcopy__(self, memo: Any) -> Self:
         """Clones of a classifier share its engine, and so its cap."""
@@ -71,6 +77,42 @@ class Engine(ABC):
         """The outputs, and the gradient of the summed loss by the weights."""
         outputs, jacobian = self.weight_jacobian(model, batch)
         return outputs, np.einsum("sk,skw->w", loss(outputs, targets)[1], jacobian)
+
+    def gradient_method(self, model: Model) -> str:
+        """The name of the method that finds a gradient for each row by itself."""
+        return "exact"
+
+    def should_measure(self, model: Model, batch: Batch, instead: Callable[[], Usage]) -> bool:
+        """Whether to measure the model once for these rows, in place of work of that price."""
+        return False
+
+    def measure(self, model: Model, batch: Batch, shots: int | None = None) -> Measurement:
+        """The model with its observables measured on `shots` in all, or on the default."""
+        raise InputError(
+            'The exact engine runs no circuits, so it has nothing to measure. Pass "aer", a fake '
+            'device such as "fake_boston", or "ibm".'
+        )
+
+    def measuring_price(self, model: Model, batch: Batch, shots: int | None = None) -> Usage:
+        """What `measure` would use."""
+        return Usage()
+
+    def with_shots(self, shots: int) -> Self:
+        """The engine with other shots a circuit. Its circuits, cap and journal are this one's."""
+        other = copy.copy(self)
+        other.shots = shots
+        return other
+
+    def scaled(self, factor: float) -> Self:
+        """The engine on which work takes about `factor` times its usual shots."""
+        assert self.shots is not None
+        other = self.with_shots(max(round(factor * self.shots), 1))
+        other.allowance = factor * self.allowance
+        return other
+
+    def pin(self, choice: int, *question: Array | str) -> int:
+        """A choice that rests on today's calibration, as a journal says it was first made."""
+        return choice
 
     def pays_by_feature(self, model: Model) -> bool:
         """Whether a gradient costs less when fewer features are wanted."""
@@ -114,20 +156,43 @@ class CountingEngine(Engine):
     """Stands in for an engine while an algorithm is priced.
 
     Its outputs are zeros, with wide error bars, so no algorithm stops early.
-
-    Attributes:
-        usage: The most that the calls so far would have used.
     """
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self.usage = engine, Usage()
+        self._engine = engine
+        self._prices: list[Usage] = []  # shared with the copies that `with_shots` makes
         self.name, self.shots, self.simulates = engine.name, engine.shots, engine.simulates
         self.noisy, self.faithful = engine.noisy, engine.faithful
+        self.shot_step, self.allowance = engine.shot_step, engine.allowance
+
+    @property
+    def usage(self) -> Usage:
+        """The most that the calls so far would have used."""
+        return sum(self._prices, Usage())
+
+    def with_shots(self, shots: int) -> Self:
+        other = super().with_shots(shots)
+        other._engine = self._engine.with_shots(shots)
+        return other
+
+    def counting(self) -> CountingEngine:
+        return self._engine.counting()
+
+    def gradient_method(self, model: Model) -> str:
+        return self._engine.gradient_method(model)
+
+    def should_measure(self, model: Model, batch: Batch, instead: Callable[[], Usage]) -> bool:
+        return self._engine.should_measure(model, batch, instead)
+
+    def measure(self, model: Model, batch: Batch, shots: int | None = None) -> Measurement:
+        """Counts the measurement, and lets the model stand in for its result."""
+        self._prices.append(self._engine.measuring_price(model, batch, shots))
+        return Measurement(model)
 
     def _count(
         self, model: Model, batch: Batch, work: Work, features: Array | None = None
     ) -> Array:
-        self.usage += self._engine.price(model, batch, work, features, worst=True)
+        self._prices.append(self._engine.price(model, batch, work, features, worst=True))
         return np.zeros((len(batch), len(model.readout)))
 
     def pays_by_feature(self, model: Model) -> bool:

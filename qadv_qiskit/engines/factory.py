@@ -30,8 +30,9 @@ def load_engine(
 
     Args:
         name: A profile in `backends.toml`, a Qiskit backend or a V2 Estimator.
-        gradient: "echo", "hadamard" or "finite-difference". Models whose data are gate
-            parameters use "parameter-shift" in place of the first two.
+        gradient: "measured" (the model, once), "echo", "hadamard" or "finite-difference". "auto"
+            takes the cheaper of the first two. Models whose data are gate parameters use
+            "parameter-shift" in place of all but the last.
         shots: For each circuit. None gives exact values on a simulator.
         seed: For a simulator's shot noise. On a real device, another seed makes a rerun take new
             samples where it would reuse the journal's.

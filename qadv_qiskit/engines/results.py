@@ -10,9 +10,10 @@ import numpy as np
 from qadv_qiskit.engines.usage import Usage
 
 if TYPE_CHECKING:
+    from qadv_qiskit.models.model import Model
     from qadv_qiskit.numerics.rows import Array
 
-__all__ = ["Gradient", "Outputs", "Usage"]
+__all__ = ["Gradient", "Measurement", "Outputs", "Usage"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,19 @@ class Outputs:
 
 
 @dataclass(frozen=True, eq=False)
+class Measurement:
+    """A model that was measured once.
+
+    Attributes:
+        significant: False if its gradient at some row cannot be told from noise.
+    """
+
+    model: Model
+    usage: Usage = Usage()
+    significant: bool = True
+
+
+@dataclass(frozen=True, eq=False)
 class Gradient:
     """A gradient with respect to the rows as given.
 
@@ -45,6 +59,7 @@ class Gradient:
             from the error bars.
         loading_fidelity: For each sample, that of the state which the circuit loaded.
         outputs: The expectation values, where they were obtained on the way.
+        method: "exact", or the one that ran on circuits, such as "echo" or "measured".
     """
 
     values: Array
@@ -54,6 +69,7 @@ class Gradient:
     quality: Array
     loading_fidelity: Array
     outputs: Outputs | None = field(default=None, repr=False)
+    method: str = "exact"
 
     @classmethod
     def exact(cls, values: Array, outputs: Array, usage: Usage = Usage()) -> Gradient:

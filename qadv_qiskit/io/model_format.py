@@ -7,6 +7,7 @@ import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 
 from qadv_qiskit.circuits.steps import with_plain_channels
+from qadv_qiskit.engines.measured.model import MeasuredModel
 from qadv_qiskit.io.members import Members
 from qadv_qiskit.models.decisions import DECISIONS
 from qadv_qiskit.models.features import Features
@@ -75,7 +76,8 @@ def read_stored_model(header: Header, members: Members) -> Model:
     if header["version"] == 1:
         return _read_version_1(header, members)
     preprocessing = members.arrays("preprocessing/")
-    model = Model(
+    kind = MeasuredModel if header["readout"] == "MeasuredMatrices" else Model
+    model = kind(
         **_common_arguments(header, members),
         observables=_named(READOUTS, header["readout"])(**members.arrays("readout/")),
         preprocess=Affine(**preprocessing) if preprocessing else None,

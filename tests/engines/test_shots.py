@@ -44,7 +44,9 @@ def test_error_bars_under_readout_mitigation():
     noise = NoiseModel()
     noise.add_all_qubit_readout_error(ReadoutError([[0.95, 0.05], [0.1, 0.9]]))
     model, X = reference.amplitude_model(2), np.tile([3.0, -1, 0.5, 0.2], (150, 1))
-    engine = qa.load_engine(AerSimulator(noise_model=noise), shots=512, resilience=1, seed=0)
+    engine = qa.load_engine(
+        AerSimulator(noise_model=noise), gradient="echo", shots=512, resilience=1, seed=0
+    )
     found = qa.input_gradient(model, X, engine)
     np.testing.assert_allclose(found.values.std(axis=0), found.stds.mean(axis=0), rtol=0.25)
     assert reference.cosine(found.values.mean(axis=0), reference.gradient(model, X[:1])[0]) > 0.99
@@ -66,8 +68,8 @@ def test_half_readout_error_leaves_outputs_near_zero():
     engine = qa.load_engine(AerSimulator(noise_model=noise), seed=0)
     assert abs(model.expectations([[1, 0]], engine)) < 0.06
     assert not qa.input_gradient(model, [[1, 1]], engine).significant.any()
-    with pytest.raises(ValueError, match="needs shots"):
-        qa.load_engine(AerSimulator(noise_model=noise), shots=None)
+    limit = qa.load_engine(AerSimulator(noise_model=noise), shots=None)
+    assert model.expectations([[1, 0]], limit) == pytest.approx(0, abs=1e-12)
 
 
 @pytest.mark.parametrize("gate", ["cx", "cz"])

@@ -23,6 +23,7 @@ from qadv_qiskit.engines.execution.noise import CalibratedNoise, ModelNoise, noi
 from qadv_qiskit.engines.execution.placement import LeastBusy, Placement
 from qadv_qiskit.engines.execution.profiles import Profile
 from qadv_qiskit.engines.execution.recording import JournalRecorder, Recorder
+from qadv_qiskit.engines.execution.resampling import ResamplingRunner
 from qadv_qiskit.engines.execution.runner import Runner
 from qadv_qiskit.engines.execution.runtime import RuntimeOptions
 from qadv_qiskit.engines.execution.service import ServiceRunner
@@ -103,11 +104,14 @@ def _local_runner(
     if profile.kind == "fake":
         device = _device(backend or fake_backend(profile.device or ""), profile)
         aer_simulator(profile.options)  # so that wrong options are refused now
-        return FakeDeviceRunner(device, profile.options, options, seed, profile.progress)
+        fake = FakeDeviceRunner(device, profile.options, options, seed, profile.progress)
+        return ResamplingRunner(fake, seed, profile.progress)
     if profile.kind == "aer":
         simulator = backend or aer_simulator(_AER_DEFAULTS | profile.options)
         device = _all_to_all_device("aer", profile, noise_model_of(simulator))
-        return AerRunner(device, simulator, options, seed, profile.progress)
+        aer = AerRunner(device, simulator, options, seed, profile.progress)
+        # With no shots of its own, it is asked for some only by `measure_model`.
+        return aer if profile.shots else ResamplingRunner(aer, seed, profile.progress)
     if source is None:
         raise InputError("A profile's kind must be exact, aer, fake or ibm.")
     if profile.resilience or profile.dynamical_decoupling:

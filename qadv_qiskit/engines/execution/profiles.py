@@ -15,7 +15,7 @@ from qadv_qiskit.files import PathLike, read_bytes
 FILE_NAME = "backends.toml"
 DEFAULT_SHOTS = 4096
 DEFAULT_CAP = 60.0
-GRADIENTS = ("echo", "hadamard", "finite-difference", "parameter-shift")
+GRADIENTS = ("auto", "measured", "echo", "hadamard", "finite-difference", "parameter-shift")
 _SECRET = re.compile("token|api.?key|password|secret", re.IGNORECASE)
 _ONLY_FOR = {
     "account": {"ibm"},
@@ -36,7 +36,7 @@ class Profile(BaseModel):
     account: str | None = None
     instance: str | None = None
     options: dict[str, Any] = {}
-    gradient: str = "echo"
+    gradient: str = "auto"
     step: Share | None = None
     shots: PositiveInt | None = None
     quality: Share | None = None

@@ -4,69 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from qadv_qiskit.circuits.gates import takes_data
-from qadv_qiskit.circuits.loading import Loader
 from qadv_qiskit.engines.base import Engine, Work
 from qadv_qiskit.engines.execution.executor import Executor
-from qadv_qiskit.engines.execution.jobs import MAX_JOB_EXECUTIONS
 from qadv_qiskit.engines.execution.profiles import Profile
-from qadv_qiskit.engines.measured import precision
-from qadv_qiskit.engines.measured.approximation import choose_dropped
-from qadv_qiskit.engines.measured.loss_errors import loss_mix, loss_reading
-from qadv_qiskit.engines.measured.plans.differences import plan_differences
-from qadv_qiskit.engines.measured.plans.echo import plan_echo
-from qadv_qiskit.engines.measured.plans.hadamard import plan_hadamard
-from qadv_qiskit.engines.measured.plans.outputs import plan_outputs
-from qadv_qiskit.engines.measured.plans.plan import Answer, Plan, Reading, Request
-from qadv_qiskit.engines.measured.plans.shifts import plan_shifts
-from qadv_qiskit.engines.results import Gradient, Outputs, Usage
-from qadv_qiskit.errors import InputError, SizeError
+from qadv_qiskit.engines.measured import design
+from qadv_qiskit.engines.measured.methods import MANY_TERMS, row_method, runnable
+from qadv_qiskit.engines.measured.model import METHOD, MeasuredModel
+from qadv_qiskit.engines.measured.observables import term_count
+from qadv_qiskit.engines.measured.plans.columns import TermMatrices
+from qadv_qiskit.engines.measured.plans.plan import Plan, Request
+from qadv_qiskit.engines.measured.rows import RowCircuits
+from qadv_qiskit.engines.results import Gradient, Measurement, Outputs, Usage
+from qadv_qiskit.errors import InputError
 from qadv_qiskit.models.encodings import Batch
 from qadv_qiskit.models.losses import Loss
 from qadv_qiskit.models.model import Model
-from qadv_qiskit.numerics.rows import Array, refuse_complex
+from qadv_qiskit.numerics.rows import Array
 
-MAX_LOADED_QUBITS = 14
-# With less signal than this, what is measured is mostly the bias of the device's errors.
-LEAST_SIGNAL = 0.02
-_PLANS: dict[str, Callable[[Request], Plan[Reading]]] = {
-    "echo": plan_echo,
-    "hadamard": plan_hadamard,
-    "finite-difference": plan_differences,
-    "parameter-shift": plan_shifts,
-}
+_TESTED_ROWS = 256  # on which a measured model's gradients are tested against noise
 
 
-def _runnable(model: Model, work: Work) -> Model:
-    """The model, with any gate that has only a matrix bound to its weights."""
-    if model.inputs is None and model.num_qubits > MAX_LOADED_QUBITS:
-        raise SizeError(
-            f"Loading {model.num_qubits} qubits takes {2 << model.num_qubits:,} parameterised "
-            f"gates and about {2.0 ** (model.num_qubits - 14):,.0f} GB of memory. On circuits the "
-            f"limit is {MAX_LOADED_QUBITS} qubits; use the exact engine."
-        )
-    for gate in model.gates.opaque:
-        if work == "weights" or takes_data(gate):
-            raise InputError(
-                f"The gate {gate.operation.name!r} has no exact circuit while its parameters are "
-                "free, so only the exact engine can vary them."
-            )
-    return model.frozen if model.gates.opaque else model
-
-
-def _as_given(values: Array, request: Request, batch: Batch) -> Array:
-    """Derivatives at unit rows, at the scale and the full width of the user's rows."""
-    if request.features is not None:
-        matrix = request.model.preprocessing.matrix
-        full = np.zeros((*values.shape[:2], (batch.values if matrix is None else matrix).shape[1]))
-        np.put_along_axis(full, request.features[:, None], values, axis=2)
-        values = full
-    return values / batch.norms[:, None, None]
+def _expense(usage: Usage) -> tuple[float, int, int]:
+    """What prices are compared by: time on a device, or else shots, or else circuits."""
+    return usage.qpu_seconds, usage.shots, usage.circuits
 
 
 class EstimatorEngine(Engine):
@@ -74,17 +38,16 @@ class EstimatorEngine(Engine):
 
     Attributes:
         gradient: The method asked for. Where it does not suit a model's encoding, the default
-            for that encoding is used.
+            for that encoding is used. "auto" measures the model once where that costs less.
     """
 
     def __init__(self, name: str, profile: Profile, executor: Executor) -> None:
         self.name, self.profile, self.executor = name, profile, executor
         self.shots, self.gradient = profile.shots, profile.gradient
-        errors = executor.device.errors
-        self._gate_error = 0.0 if errors is None else errors.typical_gate()
         self.faithful = not executor.device.noisy
         self.noisy = self.shots is not None or not self.faithful
         self.real = profile.kind != "fake" and executor.device.rep_delay is not None
+        self.shot_step = (self.shots and executor.runner.sampling(1).shots) or 1
 
     def __repr__(self) -> str:
         return (
@@ -100,6 +63,11 @@ class EstimatorEngine(Engine):
             )
         return vars(self)
 
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
     @property
     def spent_qpu_seconds(self) -> float:
         """What has been counted against `max_qpu_seconds` so far."""
@@ -112,66 +80,73 @@ class EstimatorEngine(Engine):
         # A rerun finds its jobs in the journal only if it makes the same choices.
         return super().generator(0 if seed is None and self.executor.journal else seed)
 
-    def _method(self, model: Model) -> str:
-        if self.gradient == "finite-difference":
-            return self.gradient
-        if model.inputs is not None:
-            return "parameter-shift"
-        return "hadamard" if self.gradient == "hadamard" else "echo"
+    def pin(self, choice: int, *question: Array | str) -> int:
+        return self.executor.pin(choice, *question)
+
+    @property
+    def _rows(self) -> RowCircuits:
+        return RowCircuits(self.executor, self.profile, self.shots)
+
+    def gradient_method(self, model: Model) -> str:
+        return row_method(self.gradient, model)
 
     def pays_by_feature(self, model: Model) -> bool:
-        # Behind preprocessing, one feature moves every gate angle.
-        separable = model.encoding.is_state or model.preprocessing.matrix is None
-        return separable and self._method(model) != "echo"
+        return self._rows.pays_by_feature(model)
 
-    def _request(
-        self, model: Model, batch: Batch, work: Work, features: Array | None, worst: bool = False
-    ) -> Request:
-        refuse_complex(batch.values, "a circuit engine")
-        model, count = _runnable(model, work), len(model.readout)
-        request = Request(
-            model,
-            batch.values,
-            np.broadcast_to(np.eye(count), (len(batch), count, count)),
-            self.shots,
-            features if self.pays_by_feature(model) else None,
-            self.profile.step,
-            line=self.executor.device.target is not None,
-        )
-        tested = work in ("jacobian", "loss")
-        # Differences and single features are read off small changes, which loading must keep.
-        delicate = tested and (self.gradient == "finite-difference" or request.features is not None)
-        exact = worst or delicate or self.profile.loading == "exact" or not self._gate_error
-        if exact or model.inputs is not None:
-            return request
-        passes = 1 + (tested and self._method(model) == "echo")
-        dropped = choose_dropped(
-            Loader(model.num_qubits, ancilla=tested, line=True),
-            request.encoding.pad(batch.values),
-            self.profile.loading,
-            shots=self.shots,
-            gate_error=self._gate_error,
-            other_gates=passes * sum(len(gate.qubits) > 1 for gate in model.gates.gates),
-        )
-        question = f"{model.gates.digest} {tested} {passes} {self.shots} {self.profile.loading}"
-        return replace(request, dropped=self.executor.pin(dropped, question, batch.values))
+    def outputs(self, model: Model, batch: Batch) -> Outputs:
+        return self._rows.outputs(model, batch)
 
-    def _self_sufficient(self, request: Request) -> bool:
-        """Whether the gradient's own circuits also give the model's one output."""
-        model = request.model
-        return len(model.readout) == 1 and model.inputs is None and request.features is None
+    def weight_jacobian(self, model: Model, batch: Batch) -> tuple[Array, Array]:
+        return self._rows.weight_jacobian(model, batch)
 
-    def _plan(self, request: Request, work: Work) -> Plan[Any]:
-        if work == "outputs":
-            return plan_outputs(request)
-        if work != "weights":
-            return _PLANS[self._method(request.model)](request)
-        outputs, shifts = plan_outputs(request), plan_shifts(request, weights=True)
-        split = len(outputs.pubs)
-        return Plan(
-            outputs.pubs + shifts.pubs,
-            lambda found: (outputs.finish(found[:split])[0], shifts.finish(found[split:]).slopes),
-        )
+    def _measurement(
+        self, model: Model, batch: Batch, shots: int | None, worst: bool = False
+    ) -> tuple[Plan[TermMatrices], int | None]:
+        if (obstacle := design.obstacle(model)) is not None:
+            raise obstacle
+        if shots is not None and self.shots is None and self.profile.kind == "other":
+            raise InputError(f"{self.name} gives exact values, so it cannot take shots={shots}.")
+        request = Request.for_outputs(runnable(model, batch, "jacobian"), batch.values, None)
+        if shots is None and self.shots is not None:
+            shots = design.matching_shots(request, self.shots, worst)
+        return design.plan_measurement(request, shots)
+
+    def measuring_price(
+        self, model: Model, batch: Batch, shots: int | None = None, worst: bool = False
+    ) -> Usage:
+        plan, each = self._measurement(model, batch, shots, worst)
+        return self.executor.price(plan.pubs, each)
+
+    def _measured(self, model: Model, batch: Batch, shots: int | None = None) -> MeasuredModel:
+        plan, each = self._measurement(model, batch, shots)
+        results, usage = self.executor.run(plan.pubs, each)
+        return MeasuredModel.of(model, batch.values.shape[1], plan.finish(results), usage)
+
+    def measure(self, model: Model, batch: Batch, shots: int | None = None) -> Measurement:
+        measured = self._measured(model, batch, shots)
+        some = batch[:: -(-len(batch) // _TESTED_ROWS)]
+        significant = measured.batch_gradient(some).significant.all()
+        return Measurement(measured, measured.usage, bool(significant))
+
+    def should_measure(
+        self, model: Model, batch: Batch, instead: Callable[[], Usage], worst: bool = False
+    ) -> bool:
+        if self.gradient != "auto":
+            return self.gradient == METHOD and model.encoding.is_state
+        if self.profile.quality is not None or design.obstacle(model) is not None:
+            return False
+        if not 0 < term_count(model.readout) <= MANY_TERMS:
+            return False
+        plan, each = self._measurement(model, batch, None, worst)
+        by_rows, circuits = instead(), sum(pub.count for pub in plan.pubs)
+        fewer = circuits * each < by_rows.shots if each else circuits < by_rows.circuits
+        if not fewer and by_rows.jobs <= 1:  # which spares transpiling the columns
+            return False
+        cheaper = _expense(self.executor.price(plan.pubs, each)) < _expense(by_rows)
+        if worst:
+            return cheaper
+        question = f"measure {model.gates.digest} {by_rows.circuits} {by_rows.shots}"
+        return bool(self.pin(cheaper, question, batch.values))
 
     def price(
         self,
@@ -181,54 +156,12 @@ class EstimatorEngine(Engine):
         features: Array | None = None,
         worst: bool = False,
     ) -> Usage:
-        request = self._request(model, batch, work, features, worst)
-        usage = self.executor.price(self._plan(request, work).pubs, self.shots)
-        if work == "loss" and not self._self_sufficient(request):
-            usage += self.price(model, batch, "outputs", worst=worst)
-        return usage
+        def by_rows() -> Usage:
+            return self._rows.price(model, batch, work, features, worst)
 
-    def _run(self, plan: Plan[Answer]) -> tuple[Answer, Usage]:
-        results, usage = self.executor.run(plan.pubs, self.shots)
-        return plan.finish(results), usage
-
-    def outputs(self, model: Model, batch: Batch) -> Outputs:
-        (values, covariance), usage = self._run(
-            plan_outputs(self._request(model, batch, "outputs", None))
-        )
-        return Outputs(values, covariance if self.shots else None, usage)
-
-    def weight_jacobian(self, model: Model, batch: Batch) -> tuple[Array, Array]:
-        return self._run(self._plan(self._request(model, batch, "weights", None), "weights"))[0]
-
-    def _read(self, request: Request) -> tuple[Reading, Usage]:
-        """Measure a gradient, in as many rounds as the profile's quality takes."""
-        plan = self._plan(request, "jacobian")
-        reading, usage = self._run(plan)
-        if self.profile.quality is None or self.shots is None or not plan.pubs:
-            return reading, usage
-
-        def measure(samples: Array, shots: int) -> Reading | None:
-            nonlocal usage
-            features = None if request.features is None else request.features[samples]
-            some = replace(request, values=request.values[samples], mix=request.mix[samples])
-            plan = self._plan(replace(some, shots=shots, features=features), "jacobian")
-            if not self.executor.budget.has_spare(self.executor.price(plan.pubs, shots)):
-                return None
-            results, more = self.executor.run(plan.pubs, shots, planned=False)
-            usage += more
-            return plan.finish(results)
-
-        # Executions for each sample and each shot a circuit.
-        cost = usage.shots / len(request.values) / self.shots
-        precision.refine(
-            reading,
-            measure,
-            goal=self.profile.quality,
-            shots=self.shots,
-            most=int(self.profile.max_shots / cost),
-            round_limit=MAX_JOB_EXECUTIONS // 5,
-        )
-        return reading, usage
+        if work in ("jacobian", "loss") and self.should_measure(model, batch, by_rows, worst):
+            return self.measuring_price(model, batch, worst=worst)
+        return by_rows()
 
     def input_gradient(
         self,
@@ -238,35 +171,10 @@ class EstimatorEngine(Engine):
         targets: Array | None = None,
         features: Array | None = None,
     ) -> Gradient:
-        work: Work = "jacobian" if loss is None else "loss"
-        request, outputs = self._request(model, batch, work, features), None
-        with self.operation(lambda: self.price(model, batch, work, features)):
-            if loss is not None and targets is not None and not self._self_sufficient(request):
-                outputs = self.outputs(model, batch)
-                if len(model.readout) > 1:
-                    request = replace(request, mix=loss_mix(loss, outputs, targets))
-            reading, usage = self._read(request)
-        if outputs is not None:
-            usage += outputs.usage
-        elif self._self_sufficient(request):
-            assert reading.sums is not None and reading.sum_variances is not None
-            covariance = reading.sum_variances[..., None] if self.shots else None
-            outputs = Outputs(reading.sums + model.readout.paulis.bias, covariance)
-        values, variances = reading.slopes, reading.variances
-        if loss is not None and targets is not None and outputs is not None:
-            values, variances = loss_reading(reading, loss, outputs, targets)
-            reading = Reading(reading.slopes[:, :1], reading.variances[:, :1])
-        values, stds = (_as_given(a, request, batch) for a in (values, np.sqrt(variances)))
-        fidelity = np.ones(len(batch))
-        if request.dropped:
-            loader = Loader(model.num_qubits, True, True, request.dropped)
-            fidelity = loader.fidelity(request.encoding.pad(batch.values))
-        return Gradient(
-            values if loss is None else values[:, 0],
-            stds if loss is None else stds[:, 0],
-            usage,
-            precision.significant(reading, batch.values.shape[1]) & (usage.signal >= LEAST_SIGNAL),
-            precision.quality(reading),
-            fidelity,
-            outputs,
-        )
+        def by_rows() -> Usage:
+            return self._rows.price(model, batch, "jacobian" if loss is None else "loss", features)
+
+        if self.should_measure(model, batch, by_rows):
+            return self._measured(model, batch).batch_gradient(batch, loss, targets)
+        with self.operation(by_rows):
+            return self._rows.input_gradient(model, batch, loss, targets, features)

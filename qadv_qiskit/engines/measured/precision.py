@@ -15,7 +15,7 @@ _OVERSHOOT = 1.15
 
 def _powers(reading: Reading) -> tuple[Array, Array]:
     """For each sample, the summed squares of the first sum's gradient, and of its errors."""
-    return (reading.slopes**2).sum(axis=(1, 2)), reading.variances.sum(axis=(1, 2))
+    return (reading.gradients**2).sum(axis=(1, 2)), reading.variances.sum(axis=(1, 2))
 
 
 def quality(reading: Reading) -> Array:
@@ -32,12 +32,12 @@ def significant(reading: Reading, dimensions: int) -> Array:
     return total >= noise * chdtri(freedom, _FALSE_ALARM) / freedom
 
 
-def _merge(reading: Reading, samples: Array, more: Reading, share: float) -> None:
-    """Average a new round into some samples, giving it `share` of the weight."""
+def _merge(reading: Reading, samples: Array, more: Reading, weight: float) -> None:
+    """Average a new round into some samples, where it gets this weight."""
     for name, old, new in zip(Reading._fields, reading, more, strict=True):
         if old is not None and new is not None:
             power = 2 if "variances" in name else 1
-            old[samples] = (1 - share) ** power * old[samples] + share**power * new
+            old[samples] = (1 - weight) ** power * old[samples] + weight**power * new
 
 
 def refine(
@@ -57,7 +57,7 @@ def refine(
         most: The most that a circuit may have in all.
         round_limit: The most that it may have in one round.
     """
-    first, samples = shots, np.arange(len(reading.slopes))
+    first, samples = shots, np.arange(len(reading.gradients))
     while len(samples := samples[quality(reading)[samples] < goal]) and shots < most:
         total, noise = (power[samples] for power in _powers(reading))
         signal = np.maximum(total - noise, noise * 1e-6)

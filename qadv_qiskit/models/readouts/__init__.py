@@ -7,11 +7,12 @@ import numpy as np
 from qadv_qiskit.errors import InputError
 from qadv_qiskit.models.readouts.base import Readout
 from qadv_qiskit.models.readouts.matrices import Matrices
+from qadv_qiskit.models.readouts.measured import MeasuredMatrices
 from qadv_qiskit.models.readouts.paulis import PauliSums
 from qadv_qiskit.models.readouts.projectors import Projectors
 from qadv_qiskit.models.readouts.table import Table
 
-READOUTS: tuple[type[Readout], ...] = (PauliSums, Matrices, Projectors, Table)
+READOUTS: tuple[type[Readout], ...] = (PauliSums, Matrices, Projectors, Table, MeasuredMatrices)
 
 __all__ = ["READOUTS", "Matrices", "PauliSums", "Projectors", "Readout", "Table", "as_readout"]
 

@@ -185,7 +185,7 @@ def test_401_and_403(server):
 
 @pytest.mark.parametrize("same_engine", [True, False])
 def test_ctrl_c_in_the_middle_of_an_attack(same_engine, server, monkeypatch):
-    settings = {"shots": 256, "resilience": 0, "max_qpu_seconds": 9}
+    settings = {"gradient": "echo", "shots": 256, "resilience": 0, "max_qpu_seconds": 9}
     flat = qa.Model(reference.amplitude_model(2).circuit, "IZ", weights=np.zeros(12))
 
     def attack(engine):

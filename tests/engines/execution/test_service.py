@@ -91,7 +91,7 @@ def test_the_default_cap_holds_however_the_device_is_given(server, monkeypatch):
     backend = QiskitRuntimeService(instance=OPEN).backend("ibm_small")
     for engine in ("ibm", backend, Estimator(backend)):
         with pytest.raises(BudgetError, match="engine's 60"):
-            qa.input_gradient(MODEL, np.tile(X, (40, 1)), engine)
+            MODEL.expectations(np.tile(X, (40, 1)), engine)
     assert not server.jobs
     server.charge = 19
     for engine in ("ibm", backend, Estimator(backend)):
@@ -178,7 +178,7 @@ def test_checking_a_profile_and_dry_runs_spend_nothing(server):
 
 
 def test_a_sweep_on_a_device_shares_one_cap(server, digits):
-    engine = qa.load_engine("ibm", shots=64, resilience=0, max_qpu_seconds=20)
+    engine = qa.load_engine("ibm", gradient="echo", shots=64, resilience=0, max_qpu_seconds=20)
     data = (*digits[:2], digits[2][:2], digits[3][:2])
     with pytest.raises(BudgetError):
         qa.sweep(qa.QuantumClassifier(2, 1, steps=5), *data, seeds=[0, 1], engine=engine, n_jobs=2)

@@ -120,7 +120,7 @@ def test_jobs_are_split_under_the_limit_on_instructions(options, server, monkeyp
 
 def test_many_deep_circuits_with_few_shots_meet_the_real_limit(rng):
     model, rows = reference.amplitude_model(3, reps=60), rng.normal(size=(900, 8))
-    engine = qa.load_engine("fake_manila", shots=2048, resilience=1)
+    engine = qa.load_engine("fake_manila", gradient="echo", shots=2048, resilience=1)
     usage = qa.estimate_cost(model, rows, engine)
     assert usage.shots < engine.profile.max_job_shots and usage.jobs > 1
 

@@ -12,7 +12,7 @@ def needed_terms(request: Request) -> list[tuple[str, Array, Array]]:
     """Each Pauli term that some sum holds: its label, those samples, and its weights there."""
     terms = []
     for label, weights in zip(
-        request.model.readout.paulis.terms, np.moveaxis(request.term_weights, 2, 0), strict=True
+        request.paulis.terms, np.moveaxis(request.term_weights, 2, 0), strict=True
     ):
         if len(samples := np.flatnonzero(weights.any(axis=1))):
             terms.append((label, samples, weights[samples, :, None]))
@@ -30,7 +30,9 @@ def plan_hadamard(request: Request) -> Plan[Reading]:
             which = samples[rows // probes.count]
             units = request.values[which]
             branches = np.stack([probes.vectors(which, rows % probes.count), units], axis=1)
-            return template.values(request.encoding.pad(branches), request.turns(template, units))
+            return template.values(
+                request.encoding.pad(branches), request.rotation_angles(template, units)
+            )
 
         return Pub(template, ("Z" + "I" * len(label),), len(samples) * probes.count, values)
 

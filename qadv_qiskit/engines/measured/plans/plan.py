@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from qadv_qiskit.circuits.pubs import Measured, Pub
 from qadv_qiskit.circuits.templates import Kind, Template
 from qadv_qiskit.models.encodings import AmplitudeEncoding
 from qadv_qiskit.models.model import Model
+from qadv_qiskit.models.readouts import PauliSums
 from qadv_qiskit.numerics.rows import Array, dots
 
 Answer = TypeVar("Answer")
@@ -29,6 +30,7 @@ class Request:
         features: If given, the only ones wanted for each sample: (samples, count).
         step: For finite differences; None for the default.
         line, dropped: As in `Loader`.
+        shrink: Whether a plan may also give an estimate that trades some bias for less noise.
     """
 
     model: Model
@@ -39,6 +41,23 @@ class Request:
     step: float | None = None
     line: bool = False
     dropped: int = 0
+    shrink: bool = False
+
+    @classmethod
+    def for_outputs(cls, model: Model, values: Array, shots: int | None) -> Request:
+        """The question about each of the model's outputs."""
+        count = len(model.readout)
+        mix = np.broadcast_to(np.eye(count), (len(values), count, count))
+        return cls(model, values, mix, shots)
+
+    def with_mix(self, mix: Array) -> Request:
+        """The question about other sums of the outputs."""
+        return replace(self, mix=mix)
+
+    @property
+    def paulis(self) -> PauliSums:
+        """The model's observables as Pauli terms."""
+        return self.model.readout.paulis
 
     @property
     def encoding(self) -> AmplitudeEncoding:
@@ -49,8 +68,8 @@ class Request:
     @property
     def term_weights(self) -> Array:
         """The weight of each Pauli term in each sum: (samples, sums, terms)."""
-        weights = self.mix @ self.model.readout.paulis.coefficients
-        bound = np.abs(self.mix) @ np.abs(self.model.readout.paulis.coefficients)
+        weights = self.mix @ self.paulis.coefficients
+        bound = np.abs(self.mix) @ np.abs(self.paulis.coefficients)
         return np.where(np.abs(weights) > 1e-14 * bound, weights, 0.0)
 
     def pull_back(self, units: Array, images: Array) -> Array:
@@ -78,41 +97,43 @@ class Request:
             preprocessing.pull_back(gradient), preprocessing.pull_back_variance(variances)
         )
 
-    def template(self, kind: Kind, basis: str) -> Template:
+    def template(self, kind: Kind, basis: str, basis_change: Array | None = None) -> Template:
         """The model's circuit of this kind."""
         loader: Loader | None = None
         if kind == "hadamard" and self.features is None and not self.line:
             loader = PointerLoader(self.model.num_qubits)
         elif self.model.inputs is None:
             loader = Loader(self.model.num_qubits, kind != "outputs", self.line, self.dropped)
-        return Template(self.model.gates, kind, basis, loader)
+        return Template(self.model.gates, kind, basis, loader, basis_change)
 
-    def turns(self, template: Template, values: Array) -> Array:
+    def rotation_angles(self, template: Template, values: Array) -> Array:
         """The angles of the template's rotations for each row of `values`."""
         is_varying, positions = np.array(template.rotations, int).reshape(-1, 2).T
         varying = is_varying.astype(bool)
-        turns = np.empty((len(values), len(positions)))
-        turns[:, ~varying] = self.model.shared_angles()[0][positions[~varying], 0]
+        angles = np.empty((len(values), len(positions)))
+        angles[:, ~varying] = self.model.shared_angles()[0][positions[~varying], 0]
         if varying.any():
-            turns[:, varying] = self.model.varying_angles(values)[0][positions[varying]].T
-        return turns
+            angles[:, varying] = self.model.varying_angles(values)[0][positions[varying]].T
+        return angles
 
 
 class Reading(NamedTuple):
     """Measured derivatives at rows of unit norm.
 
     Attributes:
-        slopes, variances: (samples, sums, features).
+        gradients, variances: (samples, sums, features).
         sums: The sums themselves without the bias, (samples, sums), if they come for free.
         sum_variances: Their variances.
-        covariances: Between each sum and its slopes, (samples, sums, features).
+        covariances: Between each sum and its gradients, (samples, sums, features).
+        shrunk: The gradients with their noisiest parts scaled down, if that was asked for.
     """
 
-    slopes: Array
+    gradients: Array
     variances: Array
     sums: Array | None = None
     sum_variances: Array | None = None
     covariances: Array | None = None
+    shrunk: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ def reading_from_images(request: Request, images: Array, variances: Array) -> Re
     """The reading for h with independent errors; both are (samples, sums, amplitudes)."""
     units = request.values[:, None]
     return Reading(
-        slopes=request.pull_back(units, images),
+        gradients=request.pull_back(units, images),
         variances=np.maximum(request.pull_back_variance(units, variances), 0),
         sums=dots(units, images),
         sum_variances=dots(units**2, variances),

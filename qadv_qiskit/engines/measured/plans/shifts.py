@@ -43,29 +43,29 @@ def plan_shifts(request: Request, weights: bool = False) -> Plan[Reading]:
 
         return setting.pub(2 * len(samples), rows_to_run)
 
-    def chain(slopes: Array, power: int) -> Array:
+    def chain(gradients: Array, power: int) -> Array:
         """Derivatives (power 1) or variances (power 2) by angle, as those by variable."""
         found = np.zeros((len(model.weights) if weights else width, count))
         if weights:
             entries = model.shared_angles()[1] ** power
-            found += model.gates.shared.pull_back(entries, slopes[:offset])
+            found += model.gates.shared.pull_back(entries, gradients[:offset])
         if model.inputs is not None:
             entries = model.varying_angles(request.values)[1] ** power
-            pulled = model.gates.varying.pull_back(entries, slopes[offset:])
+            pulled = model.gates.varying.pull_back(entries, gradients[offset:])
             found += pulled[width:] if weights else pulled[:width]
         if request.features is None:
             return found.T
         return np.take_along_axis(found.T, request.features, axis=1)
 
     def finish(results: list[Measured]) -> Reading:
-        slopes, variances = np.zeros((2, wanted.shape[1], *request.mix.shape[:2]))
+        gradients, variances = np.zeros((2, wanted.shape[1], *request.mix.shape[:2]))
         for (setting, samples, _, angles), measured in zip(parts, results, strict=True):
             values, spread = setting.read_sums(measured, request.mix[samples.repeat(2)])
-            np.add.at(slopes, (angles, samples), (values[0::2] - values[1::2]) / 2)
+            np.add.at(gradients, (angles, samples), (values[0::2] - values[1::2]) / 2)
             np.add.at(variances, (angles, samples), (spread[0::2] + spread[1::2]) / 4)
         sums = range(request.mix.shape[1])
         return (Reading if weights else request.by_features)(
-            np.stack([chain(slopes[..., j], 1) for j in sums], axis=1),
+            np.stack([chain(gradients[..., j], 1) for j in sums], axis=1),
             np.stack([chain(variances[..., j], 2) for j in sums], axis=1),
         )
 
