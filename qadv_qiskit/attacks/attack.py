@@ -10,7 +10,8 @@ import numpy as np
 from qadv_qiskit.attacks.judging import Judgement, judge_examples
 from qadv_qiskit.attacks.methods import Made, choose_method
 from qadv_qiskit.attacks.result import AttackResult
-from qadv_qiskit.attacks.spending import price, within_caps
+from qadv_qiskit.attacks.sources import GradientSource, choose_source
+from qadv_qiskit.attacks.spending import fit_to_budget, price, within_caps
 from qadv_qiskit.attacks.task import Options, Task, goal_for
 from qadv_qiskit.engines.base import Engine, EngineLike
 from qadv_qiskit.engines.factory import as_engine
@@ -21,8 +22,9 @@ from qadv_qiskit.interop.targets import (
     read_judge,
     read_subject,
 )
-from qadv_qiskit.search.target import Target
 from qadv_qiskit.threats import Threat
+
+_Outcome = tuple[GradientSource, Made, Judgement]
 
 
 @overload
@@ -55,6 +57,7 @@ def attack(  # type: ignore[misc]
     effort: int | None = None,
     judge: Any = None,
     judge_engine: EngineLike = ...,
+    qpu_seconds: float | None = None,
     dry_run: bool = False,
 ) -> AttackResult | Usage:
     """Look for examples inside `threat` that the model gets wrong.
@@ -75,12 +78,15 @@ def attack(  # type: ignore[misc]
         target: A label to aim at, or one for each row.
         steps, restarts: For the methods that iterate. On the exact engine they default to at most
             30 and 2, or 15 and 6 where data are gate parameters, with a start for each rival class.
-            On circuits, where each step is paid for, they default to 5 and 1.
+            On circuits, where each step is paid for, they default to 5 and 1, unless it is
+            cheaper to measure the model once. Steps are then free.
         epsilon: With "step", move by the paper's ε·∇L. `threat` may then be left out.
         k, features: For "sparse": how many features may change, or which, by number or name.
         effort: With "auto", the boxes a row that branch and bound may spend on more examples.
         judge, judge_engine: For a transfer attack, the classifier and the engine on which the
             examples are judged. The judge needs only `predict`.
+        qpu_seconds: A budget of time on the device, in place of the engine's shots. It is shared
+            between gradients and judging, and the price stays within it. The cap still holds.
         dry_run: Run nothing, and return the most that the attack could use.
 
     Returns:
@@ -88,7 +94,7 @@ def attack(  # type: ignore[misc]
 
     Raises:
         InputError: If the rows, labels, threat or options do not fit the model.
-        BudgetError: If the attack could pass the engine's cap. Nothing was sent.
+        BudgetError: If the attack could pass the engine's cap or `qpu_seconds`. Nothing was sent.
 
     Example:
         >>> import qadv_qiskit as qa
@@ -118,19 +124,22 @@ def attack(  # type: ignore[misc]
     task = Task(attacked, rows, goal, threat, options, random, transfers)
     chosen = choose_method(task)
 
-    def run(task: Task, judge: Target) -> tuple[Made, Judgement]:
-        made = chosen.make(task)
+    def run(task: Task, searching: Engine, judging: Engine) -> _Outcome:
+        task = replace(task, target=attacked.on(searching))
+        source = choose_source(task)
+        made = source.make_examples(task)
         revert = made.perturbation is None
-        return made, judge_examples(judge, rows, made.examples, judged_goal, revert)
+        judgement = judge_examples(judged.on(judging), rows, made.examples, judged_goal, revert)
+        return source, made, judgement
 
     def rehearse(searching: Engine, judging: Engine) -> None:
-        stand_in = replace(task, target=attacked.on(searching), random=np.random.default_rng(0))
-        run(stand_in, judged.on(judging))
+        run(replace(task, random=np.random.default_rng(0)), searching, judging)
 
+    engines = fit_to_budget(rehearse, qpu_seconds, engine, judging_engine)
     if dry_run:
-        return price(rehearse, engine, judging_engine)
-    with within_caps(rehearse, engine, judging_engine):
-        made, judgement = run(task, judged)
+        return price(rehearse, *engines)
+    with within_caps(rehearse, *engines):
+        source, made, judgement = run(task, *engines)
         fidelity = (attacked if judged.model is None else judged).fidelity(rows, made.examples)
     return AttackResult(
         examples=subject.restore(made.examples),
@@ -142,12 +151,15 @@ def attack(  # type: ignore[misc]
         margins=judgement.margins,
         margin_stds=judgement.margin_stds,
         fidelity=fidelity,
-        usage=made.tally.usage + judgement.usage,
+        usage=source.usage + made.tally.usage + judgement.usage,
         method=chosen.name,
+        gradient=source.name,
+        threat=None if threat is None else repr(threat),
         engine=engine.name,
         judge_engine=judged.engine.name,
         significant=made.tally.significant,
         perturbation=made.perturbation,
+        _scores=judgement.scores,
         _rows=rows,
         _points=made.examples,
     )

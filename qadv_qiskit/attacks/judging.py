@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qadv_qiskit.attacks.rounds import measure_in_rounds
 from qadv_qiskit.engines.usage import Usage
 from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.search.goal import Goal
 from qadv_qiskit.search.target import Target
-
-_CLOSE = 1.96  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,21 +34,27 @@ class Judgement:
     margin_stds: Array
     usage: Usage
 
+    @property
+    def scores(self) -> Array:
+        """Each margin over its standard error. Infinite, by `right`, where there is no error."""
+        certain = np.where(self.right, np.inf, -np.inf)
+        return np.divide(self.margins, self.margin_stds, out=certain, where=self.margin_stds > 0)
+
 
 def judge_points(judge: Target, points: Array, goal: Goal) -> Judgement:
-    """Measure each point, and hold the result against the goal."""
-    outputs = judge.outputs(points)
+    """Measure each point, in rounds if it has shot noise, and hold the result against the goal."""
+    outputs, threshold = measure_in_rounds(judge, points, goal)
     winners = judge.winners(outputs.values)
     deficit, deficit_error = Goal(goal.own).progress(judge.decision, outputs)
     lead, lead_error = deficit, deficit_error
     if goal.aims is not None:
         lead, lead_error = goal.progress(judge.decision, outputs)
-    undecided = np.abs(lead) < _CLOSE * lead_error
+    undecided = np.abs(lead) < threshold * lead_error
     return Judgement(
         winners=winners,
         success=goal.met(winners) & ~undecided,
         undecided=undecided,
-        right=(winners == goal.own) & (np.abs(deficit) >= _CLOSE * deficit_error),
+        right=(winners == goal.own) & (np.abs(deficit) >= threshold * deficit_error),
         margins=-deficit,
         margin_stds=deficit_error,
         usage=outputs.usage,

@@ -96,6 +96,12 @@ def _samples(
 @click.option("--steps", type=click.IntRange(1), help="Of the attack.")
 @click.option("--restarts", type=click.IntRange(1), help="Of the attack.")
 @click.option(
+    "--qpu-seconds",
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="A budget of time on the device, shared between measuring and judging.",
+)
+@click.option(
     "--out",
     type=click.Path(path_type=Path, dir_okay=False),
     default="report.html",
@@ -126,6 +132,7 @@ def audit(model: str, data: str, *, out: Path, dry_run: bool, **rest: Any) -> No
         loaded = loaded.with_features(rows.shape[1], names)
     threat = threats.make_threat(Features(rows.shape[1], names), **take(*threats.NAMES))
     settings = take("min_robust_accuracy", "accept_attack", "effort", "method", "steps", "restarts")
+    settings |= take("qpu_seconds")
     if (budgets := rest.pop("budgets")) is not None:
         settings["budgets"] = budgets if isinstance(budgets, list) else [budgets]
     engine = options.make_engine(**rest)
@@ -142,6 +149,11 @@ def audit(model: str, data: str, *, out: Path, dry_run: bool, **rest: Any) -> No
         f"Clean {report.clean_accuracy:.1%}, attacked {report.attacked_accuracy:.1%}, "
         f"certified {report.certified_accuracy:.1%}."
     )
+    if report.robust_interval is not None:
+        low, high = report.robust_interval
+        click.echo(
+            f"Right on the engine at every point tried: {low:.1%} to {high:.1%} (95% interval)."
+        )
     for notice in report.data["notices"]:
         click.echo(notice)
     click.echo(f"The report is in {report.save(out)}", err=True)

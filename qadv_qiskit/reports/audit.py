@@ -11,7 +11,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from qadv_qiskit.attacks.spending import price, within_caps
+from qadv_qiskit.attacks.spending import fit_to_budget, price, within_caps
 from qadv_qiskit.attacks.task import Options
 from qadv_qiskit.certificates.certificate import Certificate
 from qadv_qiskit.certificates.lipschitz import lipschitz_constant
@@ -29,9 +29,10 @@ from qadv_qiskit.models.samples import holds_matrices
 from qadv_qiskit.numerics.rows import Array, norms
 from qadv_qiskit.reports.budgets import USUAL_SHARES, Surveyor
 from qadv_qiskit.reports.report import FORMAT, FORMAT_VERSION, Report, Sample
-from qadv_qiskit.reports.sections import Sections, versions
+from qadv_qiskit.reports.sections import Sections
 from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import Fidelity, Linf, Threat
+from qadv_qiskit.versions import versions
 
 
 def _read(
@@ -132,6 +133,7 @@ def audit(  # type: ignore[misc]
     image_shape: tuple[int, ...] | None = None,
     title: str = "Robustness audit",
     progress: bool | None = None,
+    qpu_seconds: float | None = None,
     dry_run: bool = False,
 ) -> Report | Usage:
     """Attack and certify a classifier, and give a verdict.
@@ -158,6 +160,7 @@ def audit(  # type: ignore[misc]
             find count as well.
         image_shape: How to show a row. By default, as X is shaped, or square if it could be.
         title: The report's heading.
+        qpu_seconds: As for `attack`, for the whole audit.
         dry_run: Run no circuit, and return the most that the audit could use.
 
     Returns:
@@ -165,7 +168,7 @@ def audit(  # type: ignore[misc]
 
     Raises:
         InputError: If the rows, labels, threat or options do not fit the model.
-        BudgetError: If the audit could pass the engine's cap. Nothing was sent.
+        BudgetError: If the audit could pass the engine's cap or `qpu_seconds`. Nothing was sent.
 
     Example:
         >>> import qadv_qiskit as qa
@@ -198,10 +201,11 @@ def audit(  # type: ignore[misc]
     def rehearse(counter: Engine) -> None:
         surveyor.run(target.on(counter))
 
+    [budgeted] = fit_to_budget(rehearse, qpu_seconds, engine)
     if dry_run:
-        return price(rehearse, engine)
-    with within_caps(rehearse, engine):
-        survey = surveyor.run(target)
+        return price(rehearse, budgeted)
+    with within_caps(rehearse, budgeted):
+        survey = surveyor.run(target.on(budgeted))
     sections = Sections(target, rows, targets, threat, proof, survey, image_shape is not None)
     noise_free = None
     if core is not None and proof is not None and core.is_noisy:

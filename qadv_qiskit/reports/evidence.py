@@ -8,6 +8,7 @@ import numpy as np
 
 from qadv_qiskit.attacks.judging import Judgement, judge_points
 from qadv_qiskit.attacks.methods import Optimal, Pgd, choose_method
+from qadv_qiskit.attacks.sources import GradientSource, choose_source
 from qadv_qiskit.attacks.task import Options, Task
 from qadv_qiskit.certificates.problem import Findings
 from qadv_qiskit.engines.factory import EXACT
@@ -16,6 +17,8 @@ from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.search.goal import Goal
 from qadv_qiskit.search.target import Target
 from qadv_qiskit.threats import Threat
+
+POINTS_A_SAMPLE = 3  # itself, the exact model's example, and that of the attack on the engine
 
 
 @dataclass(eq=False)
@@ -28,7 +31,8 @@ class Evidence:
         broken: Classified wrongly at the sample itself, or at its row of `examples`.
         right: Clearly right on the engine at every point that was tried there.
         wrong: Clearly wrong on the engine at some point.
-        method: The attack that ran.
+        margins, margin_stds, scores: As in a `Judgement`, for the point with the least score.
+        method, gradient: The attack that ran, and where its gradients came from.
         significant: False if that attack's gradients could not be told from noise.
     """
 
@@ -38,7 +42,11 @@ class Evidence:
     right: Array
     wrong: Array
     predictions: Array
+    margins: Array
+    margin_stds: Array
+    scores: Array
     method: str
+    gradient: str = "exact"
     usage: Usage = field(default_factory=Usage)
     significant: bool = True
 
@@ -55,6 +63,12 @@ class Evidence:
         self.broken[numbers[won]] = True
         self.examples[numbers[won]] = examples[won]
         self.predictions[numbers[won]] = judgement.winners[won]
+        lower = (judgement.scores < self.scores[numbers]) | (
+            (judgement.scores == self.scores[numbers]) & (judgement.margins < self.margins[numbers])
+        )
+        self.margins[numbers[lower]] = judgement.margins[lower]
+        self.margin_stds[numbers[lower]] = judgement.margin_stds[lower]
+        self.scores[numbers[lower]] = judgement.scores[lower]
         self.usage += judgement.usage
 
 
@@ -70,6 +84,7 @@ class Examiner:
     ) -> None:
         self._target, self._rows, self._goal = target, rows, Goal(targets)
         self._options, self._seed = options, seed
+        self._source: GradientSource | None = None
         self.clean = judge_points(target, rows, self._goal)
 
     def _task(self, target: Target, threat: Threat, options: Options, transfers: bool) -> Task:
@@ -96,6 +111,9 @@ class Examiner:
             clean.right.copy(),
             clean.success.copy(),
             predictions,
+            clean.margins.copy(),
+            clean.margin_stds.copy(),
+            clean.scores,
             method,
         )
 
@@ -129,9 +147,13 @@ class Examiner:
             self._try(evidence, numbers, self._free_examples(threat, exact, numbers))
         already_attacked = exact is not None and engine.simulates and self._options.is_default
         if not already_attacked and len(numbers := standing()):
-            task = self._task(self._target, threat, self._options, transfers=False)[numbers]
-            examples, tally, _ = choose_method(task).make(task)
+            task = self._task(self._target, threat, self._options, transfers=False)
+            if self._source is None:  # for rows known in advance, so that the price holds
+                self._source = choose_source(task[np.flatnonzero(among & ~evidence.proved)])
+                evidence.usage += self._source.usage
+            examples, tally, _ = self._source.make_examples(task[numbers])
             evidence.usage += tally.usage
+            evidence.gradient = self._source.name
             evidence.significant = tally.significant
             self._try(evidence, numbers, examples)
         if exact is not None and not engine.faithful:

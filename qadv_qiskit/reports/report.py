@@ -71,6 +71,15 @@ class Report:
         return self.certified_accuracy, self.attacked_accuracy
 
     @property
+    def robust_interval(self) -> tuple[float, float] | None:
+        """A 95% interval for the share that the engine gets right at every point tried there.
+
+        It is for these samples and circuits, at infinite shots. None on the exact engine.
+        """
+        interval = (self.data["on_engine"] or {}).get("interval")
+        return interval and (interval["low"], interval["high"])
+
+    @property
     def robust_accuracy(self) -> float:
         """The figure to rely on: what is proved or, with `accept_attack`, what is unbroken."""
         unbroken = self.data["unbroken"] if self.data["accept_attack"] else 0.0

@@ -4,30 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-from qadv_qiskit import __version__
+from qadv_qiskit.attacks.intervals import right_interval
 from qadv_qiskit.attacks.methods import ATTACK_EFFORT
 from qadv_qiskit.certificates.certificate import Certificate
 from qadv_qiskit.certificates.lipschitz import lipschitz_constant
 from qadv_qiskit.numerics.rows import Array
 from qadv_qiskit.reports import notices
 from qadv_qiskit.reports.budgets import Survey
+from qadv_qiskit.reports.evidence import POINTS_A_SAMPLE
 from qadv_qiskit.reports.shares import accuracies, share
 from qadv_qiskit.search.target import Target
 from qadv_qiskit.threats import Threat
 
 _WEAKEST = 6
 _FINE_CURVE = 41
-
-
-def versions() -> dict[str, str]:
-    """Of the packages on which results depend."""
-    others = ("qiskit", "qiskit-aer", "qiskit-ibm-runtime", "numpy", "scikit-learn")
-    return {"qadv_qiskit": __version__, **{name: version(name) for name in others}}
 
 
 def _none_for_nan(value: Any) -> Any:
@@ -79,6 +73,7 @@ class Sections:
             "attacker": notices.describe_attacker(self.target, self.threat, self.rows),
             "attack": {
                 "method": main.method,
+                "gradient": main.gradient,
                 "undecided": int(np.sum(~(main.right | main.wrong))),
                 "significant": main.significant,
                 "tried_exact_examples": exact is not None,
@@ -97,7 +92,15 @@ class Sections:
         if self.target.engine.simulates:
             return None
         proved = None if exact is None else share(exact.proved)
-        return {"right": share(main.right), "not_wrong": share(~main.wrong), "exact_proof": proved}
+        low, high = right_interval(main.scores, POINTS_A_SAMPLE)
+        return {
+            "right": share(main.right),
+            "not_wrong": share(~main.wrong),
+            "interval": {"low": low, "high": high},
+            "exact_proof": proved,
+            "margins": main.margins.tolist(),
+            "margin_stds": main.margin_stds.tolist(),
+        }
 
     def _point(self, part: float, flags: Array) -> dict[str, float]:
         return {"level": self.threat.scaled(part).level, **share(flags)}

@@ -27,11 +27,11 @@ from qadv_qiskit.numerics.rows import Array, as_rows
 from qadv_qiskit.reports.audit import audit
 from qadv_qiskit.reports.paper import figures
 from qadv_qiskit.reports.paper.methods_table import format_table, measure_methods
-from qadv_qiskit.reports.sections import versions
 from qadv_qiskit.threats import Fidelity
 from qadv_qiskit.training.classifier import QuantumClassifier
 from qadv_qiskit.training.hardening import harden
 from qadv_qiskit.training.splits import Split
+from qadv_qiskit.versions import versions
 
 THREAT = Fidelity(0.9)
 FIDELITIES = np.linspace(1, 0.6, 21).round(2).tolist()
