@@ -62,6 +62,7 @@ def measure_in_rounds(judge: Target, points: Array, goal: Goal) -> tuple[Outputs
     engine, count = judge.engine, len(points)
     if engine.shots is None or judge.model is None:
         return judge.outputs(points), float(ndtri(1 - ERROR_RATE))
+    engine = engine.loading_as_for(judge.model, judge.model.batch(points))  # in every round
     first, *later = round_shots(engine, count)
     threshold = float(ndtri(1 - ERROR_RATE / (1 + len(later))))
     outputs = judge.on(engine.with_shots(first)).outputs(points)

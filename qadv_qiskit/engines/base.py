@@ -103,6 +103,10 @@ class Engine(ABC):
         other.shots = shots
         return other
 
+    def loading_as_for(self, model: Model, batch: Batch) -> Self:
+        """The engine that loads any of these rows for their outputs as it would load them all."""
+        return self
+
     def scaled(self, factor: float) -> Self:
         """The engine on which work takes about `factor` times its usual shots."""
         assert self.shots is not None

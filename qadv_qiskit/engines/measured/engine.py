@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Self
@@ -43,6 +44,7 @@ class EstimatorEngine(Engine):
 
     def __init__(self, name: str, profile: Profile, executor: Executor) -> None:
         self.name, self.profile, self.executor = name, profile, executor
+        self._dropped: int | None = None
         self.shots, self.gradient = profile.shots, profile.gradient
         self.faithful = not executor.device.noisy
         self.noisy = self.shots is not None or not self.faithful
@@ -85,7 +87,12 @@ class EstimatorEngine(Engine):
 
     @property
     def _rows(self) -> RowCircuits:
-        return RowCircuits(self.executor, self.profile, self.shots)
+        return RowCircuits(self.executor, self.profile, self.shots, self._dropped)
+
+    def loading_as_for(self, model: Model, batch: Batch) -> Self:
+        other = copy.copy(self)
+        other._dropped = self._rows.request(model, batch, "outputs", None).dropped
+        return other
 
     def gradient_method(self, model: Model) -> str:
         return row_method(self.gradient, model)

@@ -37,13 +37,14 @@ class RowCircuits:
     """An engine's work a row at a time. Its methods are those of `Engine`.
 
     Attributes:
-        shots: For each circuit. Loading follows the profile's, so that the rounds of a judgement
-            all run the same circuits.
+        shots: For each circuit.
+        dropped: As in `Loader`; None to choose it for each call.
     """
 
     executor: Executor
     profile: Profile
     shots: int | None
+    dropped: int | None
 
     def _method(self, model: Model) -> str:
         return row_method(self.profile.gradient, model)
@@ -53,9 +54,10 @@ class RowCircuits:
         separable = model.encoding.is_state or model.preprocessing.matrix is None
         return separable and self._method(model) != "echo"
 
-    def _request(
+    def request(
         self, model: Model, batch: Batch, work: Work, features: Array | None, worst: bool = False
     ) -> Request:
+        """The question for a plan. With `worst`, for any rows of this shape."""
         model = runnable(model, batch, work)
         request = replace(
             Request.for_outputs(model, batch.values, self.shots),
@@ -64,10 +66,12 @@ class RowCircuits:
             line=self.executor.device.target is not None,
             shrink=self.profile.gradient == "auto" and self.profile.quality is None,
         )
-        return request if worst else replace(request, dropped=self._dropped(request, work))
+        return request if worst else replace(request, dropped=self._choose_dropped(request, work))
 
-    def _dropped(self, request: Request, work: Work) -> int:
+    def _choose_dropped(self, request: Request, work: Work) -> int:
         """How many qubits to load unentangled."""
+        if self.dropped is not None:
+            return self.dropped
         model, errors = request.model, self.executor.device.errors
         gate_error = 0.0 if errors is None else errors.typical_gate()
         if model.inputs is not None or self.profile.loading == "exact" or not gate_error:
@@ -112,7 +116,7 @@ class RowCircuits:
         features: Array | None = None,
         worst: bool = False,
     ) -> Usage:
-        request = self._request(model, batch, work, features, worst)
+        request = self.request(model, batch, work, features, worst)
         usage = self.executor.price(self._plan(request, work).pubs, self.shots)
         if work == "loss" and not _gives_outputs(request):
             usage += self.price(model, batch, "outputs", worst=worst)
@@ -123,12 +127,12 @@ class RowCircuits:
         return plan.finish(results), usage
 
     def outputs(self, model: Model, batch: Batch) -> Outputs:
-        plan = plan_outputs(self._request(model, batch, "outputs", None))
+        plan = plan_outputs(self.request(model, batch, "outputs", None))
         (values, covariance), usage = self._run(plan)
         return Outputs(values, covariance if self.shots else None, usage)
 
     def weight_jacobian(self, model: Model, batch: Batch) -> tuple[Array, Array]:
-        return self._run(self._plan(self._request(model, batch, "weights", None), "weights"))[0]
+        return self._run(self._plan(self.request(model, batch, "weights", None), "weights"))[0]
 
     def _read(self, request: Request) -> tuple[Reading, Usage]:
         """Measure a gradient, in as many rounds as the profile's quality takes."""
@@ -169,7 +173,7 @@ class RowCircuits:
         features: Array | None,
     ) -> Gradient:
         work: Work = "jacobian" if loss is None else "loss"
-        request, outputs = self._request(model, batch, work, features), None
+        request, outputs = self.request(model, batch, work, features), None
         if loss is not None and targets is not None and not _gives_outputs(request):
             outputs = self.outputs(model, batch)
             if len(model.readout) > 1:
