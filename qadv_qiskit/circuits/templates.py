@@ -8,8 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
+from qiskit.circuit.library import DiagonalGate
 
 from qadv_qiskit.circuits.gates import Angle, Gate, GateList, Rotation, light_cone
+from qadv_qiskit.circuits.line import append_line, line_angles
 from qadv_qiskit.circuits.loading import Loader, append_controlled_z
 from qadv_qiskit.errors import InputError
 from qadv_qiskit.numerics.rows import Array
@@ -38,6 +40,16 @@ def _append_controlled_pauli(circuit: QuantumCircuit, label: str, line: bool) ->
     circuit.compose(frame.inverse(), inplace=True)
 
 
+def _append_basis_change(circuit: QuantumCircuit, change: Array) -> None:
+    if change.ndim == 2:
+        circuit.unitary(change, circuit.qubits)
+        return
+    preparation = QuantumCircuit(circuit.num_qubits)
+    append_line(preparation, range(circuit.num_qubits), line_angles(np.abs(change)[None])[0])
+    circuit.append(DiagonalGate(np.exp(-1j * np.angle(change)).tolist()), circuit.qubits)
+    circuit.compose(preparation.inverse(), inplace=True)
+
+
 @dataclass(frozen=True, eq=False)
 class Template:
     """A loader, then the light cone of `basis` in U, then what `kind` adds.
@@ -46,7 +58,8 @@ class Template:
     Pauli and U†. Every angle is a Parameter of its own: the loader's, then those of U and U†.
 
     Attributes:
-        basis_change: A unitary on all the qubits that follows U, for "outputs".
+        basis_change: What follows U, for "outputs": a unitary on all the qubits, or a state that
+            is to be taken to |0…0⟩, whose chance is then the overlap with that state.
     """
 
     gates: GateList
@@ -101,7 +114,7 @@ class Template:
         rest = iter(slots[self.loader.size if self.loader else 0 :])
         _append_gates(circuit, self._cone, rest)
         if self.basis_change is not None:
-            circuit.unitary(self.basis_change, range(self.gates.num_qubits))
+            _append_basis_change(circuit, self.basis_change)
         if self.kind != "outputs":
             _append_controlled_pauli(circuit, self.basis, bool(self.loader and self.loader.line))
         if self.kind == "hadamard":

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
+from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import Statevector, random_hermitian
 
 import qadv_qiskit as qa
@@ -195,3 +196,15 @@ def test_the_gradient_of_dense_observables_takes_differences(rng):
     found, exact = qa.loss_gradient(model, X, [0], "aer"), qa.loss_gradient(model, X, [0])
     assert (found.method, found.usage.circuits) == ("finite-difference", 32)
     np.testing.assert_allclose(found.values, exact.values, atol=1e-8)
+
+
+def test_a_wide_kernel_takes_shallow_overlap_circuits_on_a_device(rng):
+    vectors = rng.normal(size=(2, 64)) + 1j * rng.normal(size=(2, 64))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    model, row = qa.Model(QuantumCircuit(6), Projectors(vectors, [[1, -0.5]])), vectors[0].real
+    wanted = np.abs(vectors.conj() @ row) ** 2 @ [1, -0.5] / (row @ row)
+    line = [[q, q + 1] for q in range(5)] + [[q + 1, q] for q in range(5)]
+    backend = GenericBackendV2(6, coupling_map=line, noise_info=False)
+    found = qa.measure_outputs(model, [row], engine=qa.load_engine(backend, shots=None))
+    assert found.values[0, 0] == pytest.approx(wanted, abs=1e-7)
+    assert found.usage.circuits == 2 and found.usage.two_qubit_gates < 400

@@ -58,9 +58,8 @@ def matching_shots(request: Request, shots: int, worst: bool = False) -> int:
     if worst:
         request = replace(request, values=np.ones((1, request.values.shape[1])))
     weights = column_weights(request)
-    if not weights.size:
-        return shots
-    return round(shots * np.sqrt(weights).sum() ** 2 / weights.sum())
+    ratio = np.sqrt(weights).sum() ** 2 / weights.sum() if weights.size else 0.0
+    return max(round(shots * ratio), _LEAST_CIRCUITS * _SHOT_STEP)
 
 
 def plan_measurement(request: Request, total: int | None) -> tuple[Plan[TermMatrices], int | None]:

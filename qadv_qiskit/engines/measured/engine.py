@@ -146,10 +146,10 @@ class EstimatorEngine(Engine):
             return False
         plan, each = self._measurement(model, batch, None, worst)
         by_rows, circuits = instead(), sum(pub.count for pub in plan.pubs)
-        fewer = circuits * each < by_rows.shots if each else circuits < by_rows.circuits
-        if not fewer and by_rows.jobs <= 1:  # which spares transpiling the columns
+        more = circuits * each > by_rows.shots if each else circuits > by_rows.circuits
+        if more and by_rows.jobs <= 1:  # which spares transpiling the columns
             return False
-        cheaper = _expense(self.executor.price(plan.pubs, each)) < _expense(by_rows)
+        cheaper = _expense(self.executor.price(plan.pubs, each)) <= _expense(by_rows)
         if worst:
             return cheaper
         question = f"measure {model.gates.digest} {by_rows.circuits} {by_rows.shots}"

@@ -42,7 +42,7 @@ def term_count(readout: Readout) -> int:
 
 
 def needs_eigenbasis(readout: Readout) -> bool:
-    """Whether one circuit for each output is to take the place of up to 3ⁿ Pauli bases."""
+    """Whether each output's eigenvectors are to take the place of up to 3ⁿ Pauli bases."""
     return not _is_given_as_terms(readout) and term_count(readout) > _FEW_TERMS
 
 
@@ -55,6 +55,6 @@ def identity_terms(readout: Readout) -> Array:
 
 @lru_cache(maxsize=2)
 def eigenbases(readout: Readout) -> tuple[Array, Array]:
-    """For each output, its eigenvalues less their mean, and the unitary into its eigenbasis."""
+    """For each output, its eigenvalues and its eigenvectors, one a row."""
     values, vectors = np.linalg.eigh(dense_matrices(readout))
-    return values - values.mean(axis=1, keepdims=True), vectors.conj().mT
+    return values, vectors.mT

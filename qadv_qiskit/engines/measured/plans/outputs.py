@@ -15,6 +15,7 @@ from qadv_qiskit.numerics.rows import Array, chunks
 from qadv_qiskit.numerics.walsh import walsh
 
 _MOST_PAIRED_TERMS = 16  # past this, a table over the outcomes is quicker, if it is no larger
+_MOST_ROTATED_QUBITS = 5  # on a device. At 6, rotating to the eigenbasis takes some 2,600 gates
 
 
 def _merged(basis: str, term: str) -> str | None:
@@ -131,22 +132,31 @@ def _pauli_setting(request: Request, basis: str, terms: list[int]) -> Setting:
     return TableSetting(request, request.template("outputs", basis), basis, walsh(spectrum))
 
 
-def _eigenbasis_setting(request: Request, output: int) -> Setting:
-    eigenvalues, unitaries = eigenbases(request.model.readout)
-    scores = np.zeros_like(eigenvalues)
-    scores[output] = eigenvalues[output]
+def _rotated_setting(request: Request, output: int, change: Array, values: Array) -> Setting:
+    """One output's `values` for the outcomes that follow a basis change, less their mean."""
     width = request.model.num_qubits
-    template = request.template("outputs", "X" * width, unitaries[output])  # "X" keeps every gate
+    scores = np.zeros((len(request.model.readout), len(values)))
     # A mask counts letters from the left, and an amplitude's index counts qubits from the right.
-    by_mask = scores.reshape(-1, *[2] * width).transpose(0, *range(width, 0, -1))
-    return TableSetting(request, template, "Z" * width, by_mask.reshape(scores.shape))
+    scores[output] = (values - values.mean()).reshape([2] * width).T.ravel()
+    template = request.template("outputs", "X" * width, change)  # "X" keeps every gate
+    return TableSetting(request, template, "Z" * width, scores)
+
+
+def _eigenbasis_settings(request: Request, output: int) -> list[Setting]:
+    """One circuit of about 4ⁿ/2 gates or, where that is too deep, one of 3·2ⁿ an eigenvector."""
+    values, vectors = (part[output] for part in eigenbases(request.model.readout))
+    if not request.line or request.model.num_qubits <= _MOST_ROTATED_QUBITS:
+        return [_rotated_setting(request, output, vectors.conj(), values)]
+    all_zeros = np.eye(1, len(values))[0]
+    kept = np.flatnonzero(np.abs(values) > 1e-12 * np.abs(values).max())
+    return [_rotated_setting(request, output, vectors[j], values[j] * all_zeros) for j in kept]
 
 
 def settings(request: Request) -> list[Setting]:
     """Few circuits that between them measure all that the request needs."""
     if needs_eigenbasis(request.model.readout):
         outputs = np.flatnonzero(request.mix.any(axis=(0, 1)))
-        return [_eigenbasis_setting(request, output) for output in outputs]
+        return [part for output in outputs for part in _eigenbasis_settings(request, output)]
     groups: list[tuple[str, list[int]]] = []
     for number in np.flatnonzero(request.term_weights.any(axis=(0, 1))).tolist():
         term = request.paulis.terms[number]
