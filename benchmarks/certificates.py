@@ -207,7 +207,10 @@ def halving_angle(model, states, labels):
     low, high = 0.0, 1.5
     for _ in range(8):
         middle = (low + high) / 2
-        broken = qa.attack(model, states, labels, qa.LocalUnitary(middle), method="pgd").success
+        threat = qa.LocalUnitary(middle)
+        broken = qa.attack(
+            model, states, labels, threat, method="pgd", steps=20, restarts=4
+        ).success
         low, high = (low, middle) if broken.mean() > 0.5 else (middle, high)
     return round(low, 3)
 
