@@ -36,11 +36,11 @@ Objective = Callable[[Array, Array, bool], Probe]
 
 
 class Reached(NamedTuple):
-    """Where an ascent ended, its scores there, and its scores at the start."""
+    """Where an ascent ended, its scores there, and its best scores before each step."""
 
     points: Array
     scores: Array
-    first_scores: Array
+    history: list[Array]
 
 
 def step_share(step: int, steps: int, restart: bool) -> float:
@@ -82,12 +82,12 @@ class Ascent:
             probe = objective(points, rows, step < self.steps)
             better = (probe.score > scores[rows]) | probe.finished | (not self.keep_best)
             if step:
-                best[rows[better]] = points[better]
+                best[rows[better]] = points if better.all() else points[better]
             scores[rows[better]] = probe.score[better]
             history.append(scores.copy())
             going = ~(probe.finished | self._stalled(history)[rows])
             if step == self.steps or not going.any():
-                return Reached(best, scores, history[0])
+                return Reached(best, scores, history)
             gradient, free = probe.gradient, probe.free
             if not going.all():
                 points, origin, rows = points[going], origin[going], rows[going]
@@ -104,7 +104,7 @@ class Ascent:
             move += points
             points = self._defined(points, threat.project(origin, move, self.space))
         best[rows] = points
-        return Reached(best, scores, history[0])
+        return Reached(best, scores, history)
 
     def _stalled(self, history: list[Array]) -> Array:
         if not self.give_up or len(history) <= _STALL_STEPS + 1:

@@ -13,8 +13,9 @@ class Effort:
 
     Attributes:
         restarts: The number of starts, the first of which is the row itself.
-        least_progress: If given, the search stops where it gains nothing more, and restarts only
-            on rows that have lost at least this share of their margin.
+        least_progress: If given, the search stops where it gains nothing more. Where the first
+            ascent went straight, it restarts only against a rival of whose lead that ascent gained
+            at least this share. The defaults were chosen on training rows.
     """
 
     steps: int = 1
@@ -28,6 +29,6 @@ class Effort:
             return Effort(5, 1)
         rivals = len(target.classes) - 1
         if target.takes_states:  # a quadratic form has few local maxima
-            return Effort(30, max(2, rivals), least_progress=0.7)
+            return Effort(30, max(2, rivals), least_progress=0.5)
         # Outputs oscillate with gate angles, so there the start matters more than the steps.
-        return Effort(15, max(6, rivals), least_progress=0.0)
+        return Effort(15, max(6, rivals), least_progress=0.4)

@@ -8,8 +8,9 @@ import numpy as np
 
 from qadv_qiskit.engines.usage import Usage
 from qadv_qiskit.models.losses import Loss
+from qadv_qiskit.numerics.parallel import each
 from qadv_qiskit.numerics.rows import Array, norms
-from qadv_qiskit.search.ascent import Ascent, Probe
+from qadv_qiskit.search.ascent import Ascent, Probe, Reached
 from qadv_qiskit.search.coordinates import Coordinates, best_coordinates
 from qadv_qiskit.search.effort import Effort
 from qadv_qiskit.search.goal import Goal
@@ -18,6 +19,11 @@ from qadv_qiskit.threats import Threat
 
 # A point stops once its lead is this many standard errors, so that new shots will agree,
 _SURE = 6.0
+# An ascent was straight if its first step made this share of its gain. Where one was not, the
+# outputs curve within the threat, and another start may end far higher.
+_STRAIGHT = 0.9
+# If this share of the ascents were not straight, the others are not trusted either.
+_MANY_CURVED = 0.2
 # and this share of the outputs' size, so that it still wins once rounded and saved.
 _CLEAR = 1e-3
 
@@ -47,26 +53,33 @@ class Search:
     k: int | None = None
     tally: Tally = field(default_factory=Tally)
 
-    def for_rows(self, index: Array | slice) -> Search:
-        """The search for some of the rows. It shares this one's tally."""
-        return replace(self, target=self.target.for_rows(index), threat=self.threat.for_rows(index))
-
     def examples(self, rows: Array, goal: Goal, features: Array | None = None) -> Array:
         """An example for each row.
 
         Args:
             features: For each row, the only ones that may change.
         """
-        examples = np.empty_like(rows)
-        for part in self.target.engine.parts(rows):
-            some = self.for_rows(part)
+        examples, parts = np.empty_like(rows), self.target.engine.parts(rows)
+        # Each part draws its own random numbers, so results do not depend on the threads' order.
+        seeds = self.random.integers(1 << 63, size=len(parts)) if len(parts) > 1 else [self.random]
+        seed_of = {part.start: seed for part, seed in zip(parts, seeds, strict=True)}
+
+        def work(part: slice) -> None:
+            target, threat = self.target.for_rows(part), self.threat.for_rows(part)
             if self.k is None and features is None:
-                space = best_coordinates(some.target, some.threat, rows[part])
+                space = best_coordinates(target, threat, rows[part])
             else:
-                space = Coordinates(some.target, some.threat, rows[part])
-            search = replace(self, target=space.target, threat=space.threat)
+                space = Coordinates(target, threat, rows[part])
+            random = np.random.default_rng(seed_of[part.start])
+            search = replace(self, target=space.target, threat=space.threat, random=random)
             chosen = None if features is None else features[part]
             examples[part] = space.to_rows(_Rows(search, space.origin, goal[part], chosen).search())
+
+        if len(parts) > 1 and self.target.prepare_threads(rows):
+            each(work, parts)
+        else:
+            for part in parts:
+                work(part)
         return examples
 
     def ascent(self, threat: Threat) -> Ascent:
@@ -160,22 +173,34 @@ class _Rows:
         order = np.argsort(leads, axis=1)[:, :-1]
         return order, np.take_along_axis(leads, order, axis=1)
 
+    def _reach(self, first: Reached, ascent: Ascent) -> Array:
+        """For each row, the largest lead that a restart could be expected to overturn."""
+        least_progress = self._search.effort.least_progress
+        if not (ascent.give_up and least_progress):
+            return np.full(len(self._rows), np.inf)
+        at_start, after_one_step = first.history[:2]
+        gains = first.scores - at_start
+        is_curved = after_one_step - at_start <= _STRAIGHT * gains
+        if is_curved[first.scores <= 0].mean() > _MANY_CURVED:
+            is_curved[:] = True
+        return np.where(is_curved, np.inf, gains / least_progress)
+
     def search(self) -> Array:
         """The best points found. Restarts begin at random, and take the rivals in turn."""
         search, effort = self._search, self._search.effort
         ascent = search.ascent(search.threat)
-        best, scores, first_scores = ascent.run(
+        first = ascent.run(
             lambda points, rows, wanted: self._probe(points, rows, wanted, None), self._rows
         )
-        ranking = self._ranking() if effort.restarts > 1 else None
-        gains = scores - first_scores
+        best, scores, first_scores = first.points, first.scores, first.history[0]
+        if effort.restarts == 1 or (search.stop_early and (scores > 0).all()):
+            return best
+        ranking, reach = self._ranking(), self._reach(first, ascent)
         for restart in range(1, effort.restarts):
             rivals, leads = None, -first_scores
             if ranking is not None:
                 rivals, leads = (table[:, restart % table.shape[1]] for table in ranking)
-            wanted = (scores <= 0) | (not search.stop_early)
-            if ascent.give_up and effort.least_progress:
-                wanted &= gains >= effort.least_progress * leads
+            wanted = ((scores <= 0) & (leads <= reach)) | (not search.stop_early)
             if len(members := np.flatnonzero(wanted)):
                 points, found = self._restart(members, rivals)
                 better = found > scores[members]

@@ -72,6 +72,10 @@ class Target(ABC):
         """The target for some of the rows. It differs only if each has its own input state."""
         return self
 
+    def prepare_threads(self, rows: Array) -> bool:
+        """Whether threads should each search a part of these rows. If so, get ready for that."""
+        return False
+
     @property
     def pays_by_feature(self) -> bool:
         """Whether a gradient costs less when fewer features are wanted."""
@@ -141,6 +145,13 @@ class ModelTarget(Target):
         batch = Batch(self.model.batch(rows).values, np.full(len(rows), self.space.norm or 1.0))
         return self.engine.input_gradient(self.model, batch, loss, targets, features)
 
+    def prepare_threads(self, rows: Array) -> bool:
+        # Other simulators share the threads themselves, and take most of a search's time.
+        width = self.space.apply(rows[:1]).shape[1]
+        return self.engine.simulates and simulator_for(self.model).prepare_forms(
+            len(rows), width, rows.dtype
+        )
+
     @property
     def pays_by_feature(self) -> bool:
         return self.engine.pays_by_feature(self.model)
@@ -170,5 +181,10 @@ class ModelTarget(Target):
     def fidelity(self, rows: Array, examples: Array) -> Array:
         if not can_simulate(self.model):
             return super().fidelity(rows, examples)
-        before, after = self.model.batch(rows).values, self.model.batch(examples).values
-        return np.minimum(simulator_for(self.model).overlaps(before, after), 1)
+        simulator = simulator_for(self.model)
+        before, after = self.model.batch(rows), self.model.batch(examples)
+        overlaps = [
+            simulator.overlaps(before[part].values, after[part].values)
+            for part in self.engine.parts(rows)
+        ]
+        return np.minimum(np.concatenate(overlaps), 1)
