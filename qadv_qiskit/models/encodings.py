@@ -27,23 +27,34 @@ def check_qubits(num_qubits: int) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
 class Batch:
     """Checked and preprocessed rows, ready for an engine.
 
-    Attributes:
-        values: Unit vectors of amplitudes, not padded; or the values of the circuit's inputs.
-        norms: What each row was divided by. A gradient by `values` is divided by it too.
+    Args:
+        rows: Vectors of amplitudes, not padded; or the values of the circuit's inputs.
+        norms: What each row is divided by. A gradient by `values` is divided by it too.
+        is_divided: Whether `rows` are divided by it already.
     """
 
-    values: Array
-    norms: Array
+    def __init__(self, rows: Array, norms: Array, is_divided: bool = True) -> None:
+        self._rows, self.norms = rows, norms
+        self._values = rows if is_divided else None
+        self.width, self.dtype = rows.shape[1], rows.dtype
+
+    @property
+    def values(self) -> Array:
+        """The divided rows. They are made on first use, so work on parts never holds them all."""
+        if self._values is None:
+            self._values = self._rows / self.norms[:, None]
+        return self._values
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.norms)
 
     def __getitem__(self, index: Any) -> Batch:
-        return Batch(self.values[index], self.norms[index])
+        if self._values is None:
+            return Batch(self._rows[index], self.norms[index], is_divided=False)
+        return Batch(self._values[index], self.norms[index])
 
 
 class Encoding(ABC):
@@ -138,7 +149,7 @@ class AmplitudeEncoding(Encoding):
             after = "" if model.preprocessing.matrix is None else " (once reduced)"
             refuse_rows(length == 0, f"is all zeros{after}, so it is no quantum state")
             refuse_rows(~np.isfinite(length), "is too large to normalise")
-        return Batch(values / length[:, None], length)
+        return Batch(values, length, is_divided=False)
 
     def undefined(self, model: Model, rows: Array) -> Array:
         return model.preprocessing.vanishes(rows)

@@ -3,8 +3,6 @@
 With many rows, A is formed once, and the rest is a matrix product.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from qadv_qiskit.engines.exact.adjoint import STORE_BYTES, Pass
@@ -22,36 +20,30 @@ def _images(forms: Array, units: Array) -> tuple[Array, Array]:
     return dots(units[:, None], images).real, images
 
 
-def _in_chunks(work: Callable[[slice], None], forms: Array, count: int) -> None:
-    rows = max(256, 2 * CHUNK_AMPLITUDES // (len(forms) * forms.shape[1]))
-    each(work, chunks(count, rows))
+def form_parts(count: int, outputs: int, width: int) -> list[slice]:
+    """Parts of the rows whose images stay in the cache."""
+    return chunks(count, max(256, CHUNK_AMPLITUDES // (outputs * width)))
 
 
 def outputs_by_forms(forms: Array, units: Array) -> Array:
     """`Simulator.outputs` for a model whose forms are known."""
-    outputs = np.empty((len(units), len(forms)))
-
-    def work(rows: slice) -> None:
-        outputs[rows], _ = _images(forms, units[rows])
-
-    _in_chunks(work, forms, len(units))
-    return outputs
+    parts = form_parts(len(units), *forms.shape[:2])
+    return np.concatenate(each(lambda rows: _images(forms, units[rows])[0], parts))
 
 
 def gradients_by_forms(forms: Array, units: Array, mix: Mixer | None) -> tuple[Array, Array]:
     """`Simulator.input_gradients` for a model whose forms are known."""
-    outputs = np.empty((len(units), len(forms)))
-    sums = len(forms) if mix is None else 1
-    images = np.empty((len(units), sums, units.shape[1]), units.dtype)
 
-    def work(rows: slice) -> None:
-        outputs[rows], found = _images(forms, units[rows])
-        if mix is not None:
-            weights = mix(outputs[rows], rows)
-            found = weights * found if len(forms) == 1 else weights @ found
-        images[rows] = found
+    def work(rows: slice) -> tuple[Array, Array]:
+        outputs, images = _images(forms, units[rows])
+        if mix is None:
+            return outputs, images
+        weights = mix(outputs, rows)
+        return outputs, weights * images if len(forms) == 1 else weights @ images
 
-    _in_chunks(work, forms, len(units))
+    if len(found := each(work, form_parts(len(units), *forms.shape[:2]))) == 1:
+        return found[0]
+    outputs, images = map(np.concatenate, zip(*found, strict=True))
     return outputs, images
 
 
@@ -132,13 +124,21 @@ class AmplitudeSimulator(StateVectorSimulator):
         forms.reshape(len(forms), -1)[:, :: width + 1] += (floors + self._readout.bias)[:, None]
         return forms
 
+    def prepare_forms(self, count: int, width: int, dtype: np.dtype) -> bool:
+        """They pay once enough rows have come, if a matrix product beats the circuit."""
+        products = len(self._readout) * width**2 * (4 if dtype.kind == "c" else 1)
+        is_quicker = products < min(2 * self.bound.program.work, STORE_BYTES / 8)
+        if not is_quicker or self._rows_seen + count <= width:
+            return False
+        self._rows_seen += count
+        self.forms(width, dtype.type)
+        return True
+
     def _worthwhile_forms(self, values: Array) -> Array | None:
-        """The forms, once enough rows have come for a matrix product to beat the circuit."""
-        width, is_complex = values.shape[1], values.dtype.kind == "c"
-        self._rows_seen += len(values)
-        products = len(self._readout) * width**2 * (4 if is_complex else 1)
-        if self._rows_seen > width and products < min(2 * self.bound.program.work, STORE_BYTES / 8):
-            return self.forms(width, complex if is_complex else float)
+        count, width = values.shape
+        if self.prepare_forms(count, width, values.dtype):
+            return self.forms(width, values.dtype.type)
+        self._rows_seen += count
         return None
 
     def outputs(self, values: Array) -> Array:

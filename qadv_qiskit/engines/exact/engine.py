@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from qadv_qiskit.engines.base import Engine
+from qadv_qiskit.engines.exact.amplitudes import form_parts
 from qadv_qiskit.engines.exact.simulator import Mixer
 from qadv_qiskit.engines.exact.simulators import simulator_for
 from qadv_qiskit.engines.results import Gradient, Outputs
@@ -19,21 +20,52 @@ from qadv_qiskit.numerics.rows import Array, chunks
 _CHUNK_VALUES = 1 << 18
 
 
-def _mixer(loss: Loss | None, targets: Array | None) -> Mixer | None:
+def _mixer(loss: Loss | None, targets: Array | None, part: slice = slice(None)) -> Mixer | None:
     if loss is None or targets is None:
         return None
-    return lambda outputs, rows: loss(outputs, targets[rows])[1][:, None]
+    return lambda outputs, rows: loss(outputs, targets[part][rows])[1][:, None]
 
 
-def _by_features(model: Model, batch: Batch, derivatives: Array) -> Array:
-    """What a simulator gives, carried back through the encoding and the preprocessing."""
+def _streamed_parts(model: Model, batch: Batch) -> list[slice]:
+    """The parts of a large batch that go from rows to results each on its own. Usually none.
+
+    A product with the forms is so quick that passes over whole arrays would cost as much again.
+    """
+    parts = form_parts(len(batch), len(model.readout), batch.width)
+    if len(parts) > 1 and simulator_for(model).prepare_forms(len(batch), batch.width, batch.dtype):
+        return parts
+    return []
+
+
+def _through_encoding(model: Model, batch: Batch, derivatives: Array, out: Array) -> None:
+    """Write what a simulator gives into `out`, as the gradient by the preprocessed rows."""
 
     def work(rows: slice) -> None:
         gradient = model.encoding.pull_back(batch.values[rows, None], derivatives[rows])
-        np.divide(gradient, batch.norms[rows, None, None], out=derivatives[rows])
+        np.divide(gradient, batch.norms[rows, None, None], out=out[rows])
 
     each(work, chunks(len(batch), _CHUNK_VALUES // 2 // derivatives[0].size))
-    return model.preprocessing.pull_back(derivatives)
+
+
+def _input_gradients(
+    model: Model, batch: Batch, loss: Loss | None, targets: Array | None
+) -> tuple[Array, Array]:
+    """The outputs, and gradients by the preprocessed rows: (samples, sums, width)."""
+    simulator = simulator_for(model)
+    if not (parts := _streamed_parts(model, batch)):
+        outputs, gradients = simulator.input_gradients(batch.values, _mixer(loss, targets))
+        _through_encoding(model, batch, gradients, out=gradients)
+        return outputs, gradients
+    sums = len(model.readout) if loss is None else 1
+    gradients = np.empty((len(batch), sums, batch.width), batch.dtype)
+
+    def work(rows: slice) -> Array:
+        part = batch[rows]
+        outputs, images = simulator.input_gradients(part.values, _mixer(loss, targets, rows))
+        _through_encoding(model, part, images, out=gradients[rows])
+        return outputs
+
+    return np.concatenate(each(work, parts)), gradients
 
 
 class ExactEngine(Engine):
@@ -55,7 +87,11 @@ class ExactEngine(Engine):
         return chunks(len(rows), max(64, _CHUNK_VALUES // rows.shape[1]))
 
     def outputs(self, model: Model, batch: Batch) -> Outputs:
-        return Outputs(simulator_for(model).outputs(batch.values))
+        simulator = simulator_for(model)
+        if not (parts := _streamed_parts(model, batch)):
+            return Outputs(simulator.outputs(batch.values))
+        found = each(lambda rows: simulator.outputs(batch[rows].values), parts)
+        return Outputs(np.concatenate(found))
 
     def input_gradient(
         self,
@@ -65,9 +101,8 @@ class ExactEngine(Engine):
         targets: Array | None = None,
         features: Array | None = None,
     ) -> Gradient:
-        simulator = simulator_for(model)
-        outputs, derivatives = simulator.input_gradients(batch.values, _mixer(loss, targets))
-        values = _by_features(model, batch, derivatives)
+        outputs, gradients = _input_gradients(model, batch, loss, targets)
+        values = model.preprocessing.pull_back(gradients)
         return Gradient.exact(values if loss is None else values[:, 0], outputs)
 
     def weight_jacobian(self, model: Model, batch: Batch) -> tuple[Array, Array]:

@@ -38,6 +38,10 @@ class NoisyAmplitudeSimulator(NoisySimulator):
             self._last_forms = forms
         return forms
 
+    def prepare_forms(self, count: int, width: int, dtype: np.dtype) -> bool:
+        self.forms(width, dtype.type)
+        return True
+
     def _forms_for(self, values: Array) -> Array:
         return self.forms(values.shape[1], complex if values.dtype.kind == "c" else float)
 

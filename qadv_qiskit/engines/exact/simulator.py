@@ -58,6 +58,13 @@ class Simulator(ABC):
     def overlaps(self, first: Array, second: Array) -> Array:
         """The fidelity between the states that two sets of rows make."""
 
+    def prepare_forms(self, count: int, width: int, dtype: np.dtype) -> bool:
+        """Make the forms now, if so many rows repay that, and say whether they will be used.
+
+        Outputs and input gradients are then matrix products, which several threads may ask for.
+        """
+        return False
+
     def final_states(self, values: Array) -> Array:
         """The state at the end of the circuit for each row, up to a global phase."""
         raise InputError("Only a circuit with no noise ends in a pure state.")
