@@ -1,4 +1,4 @@
-"""MNIST 0 against 1 under FakeBoston's noise, at 8 qubits and reps=10. About 3 minutes.
+"""MNIST 0 against 1 under FakeBoston's noise, at 8 qubits and reps=10. About a minute.
 
 The data come from QADV_DATA_DIR, or are downloaded. Times are processor time, on all threads.
 """

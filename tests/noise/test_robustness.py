@@ -85,7 +85,7 @@ def test_hardening_under_noise_keeps_the_noise_and_helps(digits):
     assert hard.is_noisy and after > before + 0.1
 
 
-def test_veriqrs_noisy_qubit(data_folder):
+def test_each_example_for_veriqrs_noisy_qubit_is_near_and_on_the_boundary(data_folder):
     data = np.load(data_folder("veriqr") / "qubit_random.npz")
     channel, circuit = Kraus(list(data["kraus"])), QuantumCircuit(1)
     circuit.append(channel, [0])
