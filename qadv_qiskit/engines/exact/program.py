@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from qiskit.quantum_info import Pauli
 
+from qadv_qiskit.circuits.channels import Channel
 from qadv_qiskit.circuits.gates import Fixed, Gate, Opaque, Rotation, takes_data
 from qadv_qiskit.engines.exact.blocks import fused, in_a_row
 from qadv_qiskit.engines.exact.layers import Layers, YRotation
@@ -91,6 +92,7 @@ def _pieces(gates: Iterable[Gate]) -> Iterator[Piece]:
     """The circuit in the pieces that stages hold. Neighbouring fixed gates on a qubit merge."""
     waiting: dict[int, Array] = {}
     for gate in _reframed(gates):
+        assert not isinstance(gate, Channel)  # those go to the noisy simulators
         if isinstance(gate, Fixed) and len(gate.qubits) == 1:
             earlier = waiting.get(gate.qubits[0])
             waiting[gate.qubits[0]] = gate.matrix if earlier is None else gate.matrix @ earlier
