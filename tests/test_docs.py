@@ -37,6 +37,9 @@ def run(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if p != IBM and blocks(p, "python")], ids=name)
 def test_a_pages_python_runs(page):
+    for library in ("torch", "pennylane"):
+        if f"\nimport {library}" in page.read_text("utf-8"):
+            pytest.importorskip(library)
     assert run(page)["qa"] is qa
 
 
