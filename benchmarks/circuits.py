@@ -31,7 +31,11 @@ def qcnn(width: int) -> QuantumCircuit:
             circuit.cx(b, a)
             circuit.rz(np.pi / 2, a)
         for a, b in pairs[0::2]:
-            circuit.crz(next(angles), b, a)
+            angle = next(angles)  # a controlled RZ, in the gates that every peer has
+            circuit.rz(angle / 2, a)
+            circuit.cx(b, a)
+            circuit.rz(-angle / 2, a)
+            circuit.cx(b, a)
             circuit.rx(next(angles), a)
         alive = alive[0::2]
     return circuit

@@ -7,26 +7,33 @@ from time import perf_counter
 from typing import Any
 
 
-def once(work: Callable[[], Any]) -> float:
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    """What `work` returns, and its seconds."""
     start = perf_counter()
-    work()
-    return perf_counter() - start
+    return work(), perf_counter() - start
 
 
-def race(entrants: Mapping[str, Callable[[], Any]], seconds: float = 1.0) -> dict[str, float]:
+def once(work: Callable[[], Any]) -> float:
+    return timed(work)[1]
+
+
+def race(
+    entrants: Mapping[Any, Callable[[], Any]], seconds: float = 1.0, rounds: int = 3
+) -> dict[Any, float]:
     """Each one's best time. They take turns, so that a busy spell of the machine hits all alike.
 
-    The first call counts only if it takes over two seconds, when warming up hardly matters.
+    The first call counts only if it takes over two seconds, when warming up hardly matters. So
+    what has to compile for longer must have been called before.
     """
     gc.collect()
     first = {name: once(work) for name, work in entrants.items()}
     best = {name: time if time > 2 else float("inf") for name, time in first.items()}
-    for _ in range(3):
+    for _ in range(rounds):
         for name, work in entrants.items():
             start = perf_counter()
             while first[name] <= 2:
                 best[name] = min(best[name], once(work))
-                if perf_counter() - start > seconds / 3:
+                if perf_counter() - start > seconds / rounds:
                     break
     return best
 

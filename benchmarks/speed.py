@@ -1,4 +1,6 @@
-"""The headline ratios, at 8 qubits and reps=10 unless a row says otherwise. About 5 minutes."""
+"""The headline ratios, on `efficient_su2` with 8 qubits and reps=10. About 90 seconds."""
+
+from functools import partial
 
 import numpy as np
 from qiskit import transpile
@@ -7,50 +9,54 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN
 
 import qadv_qiskit as qa
 from benchmarks.circuits import make_model, make_rows
-from benchmarks.measure import duration, once, race, ratio, table
-from benchmarks.peers import Jax, Lightning, Qulacs
+from benchmarks.measure import duration, once, race, ratio, table, timed
+from benchmarks.peers import PEERS, Qulacs
+from qadv_qiskit import QuantumClassifier, input_gradient
 
-STEPS = 200
+ROWS, STEPS, BATCH = 2115, 200, 10
 
 
-def compare(work, target, ours, peers, divisor=1, check=True):
-    if check:
-        for peer in peers.values():
-            np.testing.assert_allclose(peer(), ours(), atol=1e-8)
-    times = {name: time / divisor for name, time in race({"ours": ours, **peers}, 3).items()}
-    own = times.pop("ours")
+def beside_ours(first_calls, times):
+    """A row for each entrant, the first of which is ours."""
+    own = next(iter(times.values()))
     for name, time in times.items():
-        yield work, duration(own), name, duration(time), ratio(time / own), f"{target}×"
+        yield name, duration(first_calls[name]), duration(time), ratio(time / own)
 
 
-def exact_engine():
-    model = make_model("su2", 8)
-    X, circuit, peers = make_rows(model, 2115), model.circuit, (Qulacs(model), Jax(model))
+def input_gradients(model, peers):
+    """Each call starts from the weights. Ours also builds its `Model`; a peer keeps its circuit."""
+    X, circuit = make_rows(model, ROWS), model.circuit
 
-    def from_scratch():
-        built = qa.Model(circuit, "IIIIIIIZ", weights=model.weights)
-        return qa.input_gradient(built, X).values[:, 0]
+    def ours():
+        return input_gradient(qa.Model(circuit, "IIIIIIIZ", weights=model.weights), X).values[:, 0]
 
-    yield from compare(
-        "Input gradients of 2,115 rows, with building the `Model`",
-        25,
-        from_scratch,
-        {peer.name: lambda peer=peer: peer.input_gradient(X) for peer in peers},
-    )
-    compiling = once(lambda: peers[1].weight_gradient(X[:10], np.ones(10)))
-    y, clf = np.arange(100) % 2, qa.QuantumClassifier.paper(num_qubits=8, steps=STEPS)
-    yield from compare(
-        f"A training step, batch of 10: a whole `fit` over its {STEPS} steps",
-        4,
-        lambda: clf.fit(X[:100], y),
-        {
-            p.name: lambda p=p: [p.weight_gradient(X[:10], 1.0 - 2 * y[:10]) for _ in range(STEPS)]
-            for p in peers
-        },
-        divisor=STEPS,
-        check=False,
-    )
-    yield "… compiling that step, which no ratio counts", "", Jax.name, duration(compiling), "", ""
+    name = "Ours, with building the `Model`"
+    jobs, (expected, seconds) = {name: ours}, timed(ours)
+    first_calls = {name: seconds}
+    for peer, building in peers:
+        ways = {f"{peer.name}, forming A": [way(peer).gradient for way in peer.finishers]}
+        if isinstance(peer, Qulacs):
+            ways["Qulacs, row by row"] = [peer.gradient]
+        for name, options in ways.items():
+            found, seconds = timed(partial(options[-1], X))
+            np.testing.assert_allclose(found, expected, atol=1e-8)
+            calls = [partial(option, X) for option in options]
+            times = race({call: call for call in calls}, seconds=0.3)
+            jobs[name], first_calls[name] = min(times, key=times.get), building + seconds
+    yield from beside_ours(first_calls, race(jobs, seconds=2))
+
+
+def training(model, peers):
+    """Ours is a whole `fit`. A peer is charged only its gradients."""
+    X, y = make_rows(model, 100), np.arange(100) % 2
+    clf = QuantumClassifier.paper(num_qubits=8, steps=STEPS, batch_size=BATCH)
+    jobs = {"Ours": lambda: clf.fit(X, y)}
+    first_calls = {"Ours": once(jobs["Ours"])}
+    for peer, building in peers:
+        step = partial(peer.weight_gradient, X[:BATCH], 1.0 - 2 * y[:BATCH])
+        jobs[peer.name] = lambda step=step: [step() for _ in range(STEPS)]
+        first_calls[peer.name] = building + once(jobs[peer.name])
+    yield from beside_ours(first_calls, race(jobs))
 
 
 def on_aer():
@@ -74,23 +80,16 @@ def on_aer():
     times = race(
         {"literal": literal, **{m: lambda m=m: batched(m) for m in ("hadamard", "echo")}}, 6
     )
-    for method, target in (("hadamard", 40), ("echo", 300)):
+    for method in ("hadamard", "echo"):
         np.testing.assert_allclose(found[method], found["literal"], atol=1e-9)
         own, peer = times[method], times["literal"]
         work = f"One gradient on Aer by `{method}`, with a new engine"
-        yield (
-            work,
-            duration(own),
-            "256 literal circuits",
-            duration(peer),
-            ratio(peer / own),
-            f"{target}×",
-        )
+        yield work, duration(own), "256 literal circuits", duration(peer), ratio(peer / own)
 
 
-def feature_maps(width):
-    model = make_model("zz", width)
-    X, peers = make_rows(model, 256), (Lightning(model), Jax(model))
+def machine_learning():
+    model = make_model("zz", 4)
+    X = make_rows(model, 4)
     qnn = EstimatorQNN(
         circuit=model.circuit,
         observables=model.observables,
@@ -99,26 +98,19 @@ def feature_maps(width):
         input_gradients=True,
         default_precision=0.0,
     )
-    for rows, target, others in (
-        (
-            X[:4],
-            100,
-            {"`EstimatorQNN.backward`": lambda: qnn.backward(X[:4], model.weights)[0][:, 0]},
-        ),
-        (X, 2, {peer.name: lambda peer=peer: peer.input_gradient(X) for peer in peers}),
-    ):
-        work = f"Input gradients of {len(rows)} rows, {width}-qubit ZZ model"
-        yield from compare(
-            work, target, lambda r=rows: qa.input_gradient(model, r).values[:, 0], others
-        )
-
-
-def rows():
-    yield from exact_engine()
-    yield from on_aer()
-    yield from feature_maps(4)
-    yield from feature_maps(8)
+    jobs = {
+        "ours": lambda: input_gradient(model, X).values,
+        "theirs": lambda: qnn.backward(X, model.weights)[0],
+    }
+    np.testing.assert_allclose(jobs["theirs"](), jobs["ours"](), atol=1e-8)
+    own, peer = race(jobs).values()
+    work = "Input gradients of 4 rows, 4-qubit ZZ model"
+    yield work, duration(own), "`EstimatorQNN.backward`", duration(peer), ratio(peer / own)
 
 
 if __name__ == "__main__":
-    table(("Work", "Ours", "Peer", "Theirs", "Ratio", "Target"), rows())
+    su2 = make_model("su2", 8)
+    built, heads = [timed(partial(kind, su2)) for kind in PEERS], ("First call", "Warm", "Ratio")
+    table((f"Input gradients of {ROWS:,} rows", *heads), input_gradients(su2, built))
+    table((f"{STEPS} training steps on batches of {BATCH}", *heads), training(su2, built))
+    table(("Work", "Ours", "Peer", "Theirs", "Ratio"), [*on_aer(), *machine_learning()])
