@@ -61,7 +61,8 @@ def find_radii(problem: Problem) -> Radii:
 def _in_closed_form(problem: Problem, ball: Ball) -> Array:
     """The radius that the nearest wrong state gives. It is exact if the ball is isotropic."""
     model = problem.model
-    reach = ball.reach(problem.rows, np.ones(len(problem)), model.preprocessing).infidelity
+    unbounded = replace(ball, bounds=None)  # whose reach is in proportion to its budget
+    reach = unbounded.reach(problem.rows, np.ones(len(problem)), model.preprocessing).infidelity
     with np.errstate(divide="ignore", invalid="ignore"):
         shares = np.sqrt(nearest_for(problem).infidelity / reach)
     return np.nan_to_num(shares, posinf=np.inf) * ball.budget * model.batch(problem.rows).norms
@@ -94,13 +95,13 @@ class _RadiusSearch:
             self._everything = ball.distance(problem.rows, farthest, self._space)
 
     def find_examples(self) -> None:
-        """Grow each budget, with little effort on proofs, until its row breaks."""
+        """Grow each budget, with no effort on proofs, until its row breaks."""
         budgets = np.maximum(self._start, 2 * self.proved)
         rows = np.flatnonzero(np.isfinite(self.proved))
         for _ in range(_GROWING_ROUNDS):
             if not len(rows):
                 break
-            findings = self._try(rows, budgets[rows], effort=int(self._problem.effort != 0))
+            findings = self._try(rows, budgets[rows], effort=0)
             rows = rows[~findings.broken & (budgets[rows] < self._everything[rows])]
             budgets *= _GROWTH
 
