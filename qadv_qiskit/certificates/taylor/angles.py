@@ -1,5 +1,7 @@
 """The gate angles over a box of features, as polynomials with a bound on what those leave out."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +14,8 @@ from qadv_qiskit.numerics.jets import Jet
 from qadv_qiskit.numerics.rows import Array
 
 UNBOUNDED = 1e6  # stands for an infinite remainder: no angle that is this unsure proves anything
+# A formula in more features than this is not differentiated twice, unless it is quadratic.
+MAX_CURVED_FEATURES = 32
 
 
 class AnglePolynomials(NamedTuple):
@@ -33,7 +37,7 @@ class AnglePolynomials(NamedTuple):
     smooth: Array
     rough: Array
 
-    def part(self, boxes: slice) -> "AnglePolynomials":
+    def part(self, boxes: slice) -> AnglePolynomials:
         """The polynomials on some of the boxes."""
         return AnglePolynomials(*(x if x is self.terms else x[..., boxes] for x in self))
 
@@ -52,6 +56,9 @@ class Angles:
     Args:
         expressions: The angles, in the inputs and then the weights.
         free: The inputs that may move, in the order that the polynomials use.
+
+    Attributes:
+        work: The time for one box, in multiply-adds.
     """
 
     def __init__(self, expressions: Expressions, weights: Array, free: Array) -> None:
@@ -59,6 +66,16 @@ class Angles:
         self._places = np.full(expressions.width, -1)
         self._places[free] = np.arange(len(free))
         self._families = [part for whole in expressions.families for part in self._split(whole)]
+        self.work = sum(map(self._work, self._families))
+
+    def _moving(self, family: Family) -> dict[int, Array]:
+        """For each slot that moves, the place of each member's feature among the free ones."""
+        return {slot: row for slot, row in enumerate(self._places[family.variables]) if row[0] >= 0}
+
+    def _work(self, family: Family) -> float:
+        slots = self._moving(family)
+        per_term = 200 if family.degree(slots) <= 2 else 2e4
+        return per_term * len(family.members) * len(slots) * min(len(slots), MAX_CURVED_FEATURES)
 
     def _split(self, family: Family) -> Iterator[Family]:
         """Families in which each slot moves for all members or for none."""
@@ -79,19 +96,21 @@ class Angles:
         quadratic, terms = [np.empty((0, boxes))], [np.empty((3, 0), int)]
         for family in self._families:
             members = family.members
-            places = {i: p for i, p in enumerate(self._places[family.variables]) if p[0] >= 0}
+            places = self._moving(family)
+            is_quadratic = family.degree(places) <= 2
+            order = 2 if is_quadratic or len(places) <= MAX_CURVED_FEATURES else 1
             radii = {slot: half_widths[place] for slot, place in places.items()}
             fixed = list(centres[family.variables])
-            at_centre = _jet(family, fixed, {slot: fixed[slot] for slot in places})
+            at_centre = _jet(family, fixed, {slot: fixed[slot] for slot in places}, order)
             values[members] = at_centre.value
             if not places:
                 continue
             with np.errstate(all="ignore"):
-                if family.degree(places) <= 2:
+                if is_quadratic:
                     fit = _exact(at_centre, radii)
                 else:
-                    on_box = _jet(family, fixed, {slot: ranges[p] for slot, p in places.items()})
-                    fit = _best_fit(at_centre, on_box, radii)
+                    moving = {slot: ranges[place] for slot, place in places.items()}
+                    fit = _best_fit(at_centre, _jet(family, fixed, moving, order), radii)
             for total, parts in ((linear, fit.linear), (smooth, fit.smooth), (rough, fit.rough)):
                 for slot, part in parts.items():
                     total[members, places[slot]] = part
@@ -115,8 +134,8 @@ class _Fit(NamedTuple):
     rough: dict[int, Array]
 
 
-def _jet(family: Family, fixed: list[Array], moving: dict[int, Any]) -> Jet:
-    slots = [Jet.variable(i, moving[i], 2) if i in moving else x for i, x in enumerate(fixed)]
+def _jet(family: Family, fixed: list[Array], moving: dict[int, Any], order: int) -> Jet:
+    slots = [Jet.variable(i, moving[i], order) if i in moving else x for i, x in enumerate(fixed)]
     return family.jet(slots)
 
 
@@ -152,7 +171,7 @@ def _best_fit(at_centre: Jet, on_box: Jet, radii: dict[int, Array]) -> _Fit:
     of_line = {i: _drift(term, at_centre.linear[i], radii[i]) for i, term in on_box.linear.items()}
     of_constant = _drift(on_box.value, at_centre.value, 1.0)
     errors = np.broadcast_arrays(of_constant, sum(of_line.values()), sum(smooth.values()))
-    degree = np.argmin(errors, axis=0)
+    degree = np.argmin(errors[:2] if on_box.quadratic is None else errors, axis=0)
     degree[errors[0] >= UNBOUNDED] = 0
 
     # The constant's remainder is blamed on the features along which the angle can change fast.

@@ -90,7 +90,8 @@ class TaylorCertifier:
         if not np.isfinite([low, high]).all():
             return findings
         with serial_blas():
-            expansion = expansion_for(problem.model, problem.targets, (high > low).any(axis=0))
+            movable = (high - low).max(axis=0) > 0
+            expansion = expansion_for(problem.model, problem.targets, movable)
             if not len(expansion.free):  # nothing that the threat can change reaches the outputs
                 return replace(findings, proved=~findings.proved)
             return Search(problem, expansion, low, high).run()

@@ -12,6 +12,8 @@ margin is known to one order more than the state, at the cost of one more vector
 top(s) is a Bézier curve, so each integral is at most the mean over its control points.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +52,9 @@ class StateExpansion:
 
     Args:
         movable: Which preprocessed features the threat can change.
+
+    Attributes:
+        order: That of the state's polynomial: 2, or 1 for many features.
     """
 
     def __init__(
@@ -76,7 +81,7 @@ class StateExpansion:
         self._chunk = max(1, _CHUNK_AMPLITUDES // (vectors * max(circuit.size, vectors // 2)))
         self.batch = max(2, (1 << 21) // ((expressions.count + count + 1) * (count + 1)))
         per_layer = vectors * (circuit.size * (600 + 2 * vectors) + 40 * vectors)
-        self.work = vectors * circuit.work / 4 + len(used) * per_layer
+        self.work = self.angles.work + vectors * circuit.work / 4 + len(used) * per_layer
 
     def minorants(self, rows: Array, boxes: Boxes) -> Minorants:
         """The bound on each box."""
@@ -116,7 +121,7 @@ class StateExpansion:
         unbiased, centres = self._centres(angles.values, weights)
         value = unbiased + margins.bias[contests]
         state = StatePolynomial(self.order, len(contests), self._circuit.size)
-        leading = _Leading(self.order, count, len(contests))
+        leftover = _Leftover(self.order, count, len(contests))
         curved = angles.curved()
         # The state is within Σ smoothₐ·tₐ² + Σ roughₐ of the one for polynomial angles.
         smooth, rough = np.zeros((2, len(contests), count))
@@ -132,12 +137,12 @@ class StateExpansion:
             if self.order == 1:
                 smooth, curvature = smooth + curvature, np.zeros_like(curvature)
             generator = Generator.of(layer, angles, features, centre.state, curvature)
-            leading.add_layer(state, generator, centre.dual)
+            leftover.add_layer(state, generator, centre.dual)
 
         spread = (margins.highest - margins.lowest)[contests, None]
         depth = np.maximum(value - margins.lowest[contests], 0)[:, None]
-        gradient, square, remainder = self._read(state, leading, weights, unbiased, depth, centres)
-        magnitude = 1 + largest(leading.error)[:, 0] + np.abs(angles.values).sum(axis=0) / 1e4
+        gradient, square, remainder = self._read(state, leftover, weights, unbiased, depth, centres)
+        magnitude = 1 + largest(leftover.error)[:, 0] + np.abs(angles.values).sum(axis=0) / 1e4
         return Minorants(
             value,
             gradient,
@@ -150,7 +155,7 @@ class StateExpansion:
     def _read(
         self,
         state: StatePolynomial,
-        leading: "_Leading",
+        leftover: _Leftover,
         weights: Array,
         unbiased: Array,
         depth: Array,
@@ -165,14 +170,16 @@ class StateExpansion:
         images = self._circuit.observe(state.first, weights) - unbiased[:, None] * state.first
         gradient = 2 * overlaps(dual, state.first)[:, 0]
         square = overlaps(images, state.first)
-        remainder = leading.remainder + 2 * product(leading.error, monomials.size(images, 1, count))
-        beyond_first = leading.error
+        remainder = leftover.remainder + 2 * product(
+            leftover.error, monomials.size(images, 1, count)
+        )
+        beyond_first = leftover.error
         if self.order == 1:
-            square += leading.coefficients
+            square += leftover.coefficients
         else:
             larger, smaller = monomials.factors(count, 2)
             square[:, larger, smaller] += 2 * overlaps(dual, state.second)[:, 0]
-            cubic = leading.coefficients + 2 * overlaps(images, state.second)
+            cubic = leftover.coefficients + 2 * overlaps(images, state.second)
             remainder += monomials.cubic_bound(cubic)
             beyond_first = beyond_first + monomials.size(state.second, 2, count)
         remainder += depth * product(beyond_first, beyond_first)
@@ -185,7 +192,7 @@ def _phase_bound(layer: DataLayer, errors: Array) -> Array:
     return np.einsum("a,afb->bf", heights, errors[layer.stage.positions])
 
 
-class _Leading:
+class _Leftover:
     """What the polynomial leaves out, δ, and its effect on the margin.
 
     Attributes:

@@ -139,8 +139,8 @@ class Reach:
         objectives = as_matrices(*minorants.terms())
         centres, halves = frame(boxes.low, boxes.high)
         centres -= self.origins[np.ix_(boxes.row, self._free)]
-        fresh = ~boxes.cuts[:, 0, :-1].any(axis=1)
-        normals = np.where(fresh[:, None], -minorants.gradient / halves, boxes.cuts[:, 0, :-1])
+        fresh = ~np.any(boxes.cuts[:, 0, :-1], axis=1, keepdims=True)
+        normals = np.where(fresh, -minorants.gradient / halves, boxes.cuts[:, 0, :-1])
         for _ in range(_ROUNDS):
             if not len(index := np.flatnonzero(bounds.bound <= 0)):
                 return

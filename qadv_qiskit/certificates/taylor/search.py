@@ -120,7 +120,7 @@ class Search:
         """Which boxes are not worth bounding. Their rows can no longer be proved."""
         contests = len(self._expansion.margins.own)
         ended = np.isin(boxes.row * contests + boxes.contest, lost.row * contests + lost.contest)
-        needed = np.bincount(boxes.row, boxes.work, len(self.spent))
+        needed = np.bincount(boxes.row, np.fmin(boxes.work, 1e100), len(self.spent))
         hopeless = (needed > 0) & (self.spent + needed > self.effort)
         ended |= (hopeless | self._broken)[boxes.row]
         self._unprovable[boxes.row[ended]] = True

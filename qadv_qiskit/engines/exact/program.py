@@ -97,6 +97,7 @@ def _pieces(gates: Iterable[Gate]) -> Iterator[Piece]:
             earlier = waiting.get(gate.qubits[0])
             waiting[gate.qubits[0]] = gate.matrix if earlier is None else gate.matrix @ earlier
             continue
+        assert not isinstance(gate, Channel), "noisy circuits have a simulator of their own"
         for qubit in gate.qubits:
             if qubit in waiting:
                 yield from _euler(qubit, waiting.pop(qubit))

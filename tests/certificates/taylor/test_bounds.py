@@ -66,6 +66,12 @@ def test_so_are_they_under_noise(kind, noise, order):
         assert overshoot(model, seed) < 0
 
 
+def test_so_are_they_where_a_formula_is_differentiated_only_once(monkeypatch):
+    monkeypatch.setattr(angles, "MAX_CURVED_FEATURES", 1)
+    for seed in range(4):
+        assert overshoot(random_model(seed, FORMULAS["smooth"]), seed) < 0
+
+
 def test_so_are_they_by_qiskits_own_simulation():
     model = random_model(20, FORMULAS["smooth"], features=3)
     assert overshoot(model, count=8, samples=8, outputs=lambda X: reference.outputs(model, X)) < 0
