@@ -108,7 +108,21 @@ class Identity(Preprocessing):
 IDENTITY = Identity()
 
 
+def _compact(matrix: Array) -> Array:
+    """The diagonal of a diagonal matrix, such as a scaler's. Any other matrix as it is."""
+    diagonal = matrix.diagonal()
+    is_square = matrix.shape[0] == matrix.shape[1]
+    return (
+        diagonal.copy()
+        if is_square and np.count_nonzero(matrix) == np.count_nonzero(diagonal)
+        else matrix
+    )
+
+
 def _times(vectors: Array, matrix: Array) -> Array:
+    """The product with a matrix that may be `_compact`."""
+    if matrix.ndim == 1:
+        return vectors * matrix
     flat = product(vectors.reshape(-1, vectors.shape[-1]), matrix)
     return flat.reshape(*vectors.shape[:-1], matrix.shape[1])
 
@@ -121,7 +135,7 @@ class Affine(Preprocessing):
     def __init__(self, matrix: Any, offset: Any = None) -> None:
         self.matrix = read_only(matrix, float)
         self.offset = read_only(np.zeros(len(matrix)) if offset is None else offset, float)
-        self._shifts = bool(self.offset.any())
+        self._shifts, self._compact = bool(self.offset.any()), _compact(self.matrix)
 
     @classmethod
     def from_reducer(cls, reducer: Any) -> Affine:
@@ -135,11 +149,15 @@ class Affine(Preprocessing):
 
     @cached_property
     def _gram_error(self) -> float:
+        if self._compact.ndim == 1:
+            return float(np.linalg.norm(self._compact**2 - 1))
         gram = self.matrix @ self.matrix.T
         return float(np.linalg.norm(gram - np.eye(len(gram))))
 
     @cached_property
     def _singular_values(self) -> Array:
+        if self._compact.ndim == 1:
+            return np.abs(self._compact)
         return np.linalg.svd(self.matrix, compute_uv=False)
 
     @cached_property
@@ -150,7 +168,7 @@ class Affine(Preprocessing):
     def norm(self) -> float:  # type: ignore[override]
         if self.is_orthonormal:
             return 1 + self._gram_error
-        return float(self._singular_values[0])
+        return float(self._singular_values.max())
 
     @cached_property
     def is_onto(self) -> bool:  # type: ignore[override]
@@ -161,24 +179,28 @@ class Affine(Preprocessing):
 
     @cached_property
     def _inverse(self) -> Array:
-        """The transposed pseudo-inverse of W, shaped like W."""
-        return self.matrix if self.is_orthonormal else np.linalg.pinv(self.matrix, rcond=1e-10).T
+        """The transposed pseudo-inverse of W, shaped like its compact form."""
+        if self.is_orthonormal:
+            return self._compact
+        if self._compact.ndim == 1:
+            return 1 / np.where(self._singular_values > 1e-10 * self.norm, self._compact, np.inf)
+        return np.linalg.pinv(self.matrix, rcond=1e-10).T
 
     def apply(self, rows: Array) -> Array:
         values = self.linear(rows)
         return values + self.offset if self._shifts else values
 
     def linear(self, moves: Array) -> Array:
-        return _times(moves, self.matrix.T)
+        return _times(moves, self._compact.T)
 
     def lift(self, moves: Array) -> Array:
         return _times(moves, self._inverse)
 
     def pull_back(self, gradient: Array) -> Array:
-        return _times(gradient, self.matrix)
+        return _times(gradient, self._compact)
 
     def pull_back_variance(self, variances: Array) -> Array:
-        return _times(variances, self.matrix**2)
+        return _times(variances, self._compact**2)
 
     def push_forward(self, gradient: Array) -> Array:
         return _times(gradient, self._inverse.T)
@@ -193,7 +215,7 @@ class Affine(Preprocessing):
         return found
 
     def after(self, first: Affine) -> Affine:
-        return Affine(self.matrix @ first.matrix, self.apply(first.offset[None])[0])
+        return Affine(first.pull_back(self.matrix), self.apply(first.offset[None])[0])
 
     def arrays(self) -> dict[str, Array]:
         return {"matrix": self.matrix, "offset": self.offset}
