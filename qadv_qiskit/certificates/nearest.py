@@ -25,8 +25,11 @@ def _dense_fits(model: Model, units: Array) -> bool:
 def _prefers_dense(model: Model, units: Array) -> bool:
     count, width = units.shape
     width = min(width, 1 << model.num_qubits)
-    # Past a small size, an eigendecomposition pays only if many rows share it.
-    return width <= 512 or (_dense_fits(model, units) and count > width**2 / 16_000)
+    rivals = len(model.classes) - 1
+    decompositions = min(rivals * (rivals + 1) // 2, count)
+    # Past a small size, an eigendecomposition pays only if it stands in for many Lanczos runs.
+    is_shared = count * rivals / decompositions > width**2 / 16_000
+    return width <= 512 or (_dense_fits(model, units) and is_shared)
 
 
 def _solve(model: Model, units: Array, targets: Array, dense: bool) -> NearestStates:
