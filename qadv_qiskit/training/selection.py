@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qadv_qiskit.certificates.certificate import Certificate
 from qadv_qiskit.certificates.certify import certify
 from qadv_qiskit.engines.base import Engine
 from qadv_qiskit.models.model import Model
@@ -21,7 +22,7 @@ from qadv_qiskit.training.task import Task
 # A point of clean accuracy is worth this many of robust accuracy.
 _CLEAN_WORTH = 1.5
 _MOST_HELD_OUT, _LEAST_HELD_OUT = 2000, 5
-_EFFORT = 16  # boxes a row: enough to rank models, and far less than a final proof may take
+_QUICK_EFFORT, _FULL_PROOFS = 16, 16  # boxes a row, and rows
 
 
 class Score(NamedTuple):
@@ -81,10 +82,19 @@ class Validation:
         best = max(scores, key=lambda score: (score.improves_on(before), score.merit))
         return Choice(scores.index(best), best, before)
 
+    def _certified(self, model: Model, index: Array, effort: int | None) -> Certificate:
+        labels = model.classes[self.targets[index]]
+        return certify(model, self.rows[index], labels, effort=effort, progress=False)
+
     def _proved(self, model: Model) -> tuple[Array, Array]:
-        labels = model.classes[self.targets]
-        proof = certify(model, self.rows, labels, effort=_EFFORT, progress=False)
-        return proof.correct, proof.robust(self.threat) + proof.undecided(self.threat) / 2
+        """A quick proof of every row. A sample of the rows that it leaves open gets the full
+        effort, and stands for them all."""
+        quick = self._certified(model, np.arange(len(self.rows)), _QUICK_EFFORT)
+        robust = quick.robust(self.threat).astype(float)
+        if len(left := np.flatnonzero(quick.undecided(self.threat))):
+            full = self._certified(model, left[:_FULL_PROOFS], None)
+            robust[left] = np.mean(full.robust(self.threat) + full.undecided(self.threat) / 2)
+        return quick.correct, robust
 
     def _attacked(self, model: Model) -> tuple[Array, Array]:
         target = ModelTarget(model, self.engine)
