@@ -238,7 +238,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):
         untrained = architecture.untrained(rows, classes, random)
         untrained = untrained.with_features(rows.shape[1], column_names(X))
         model, history = self._train(untrained, data, targets, engine, random)
-        vars(self).update(model_=model, history_=history)
+        self.model_, self.history_ = model, history
         return self
 
     @property

@@ -19,8 +19,6 @@ from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import Threat
 from qadv_qiskit.training.task import Task
 
-# A point of clean accuracy is worth this many of robust accuracy.
-_CLEAN_WORTH = 1.5
 _MOST_HELD_OUT, _LEAST_HELD_OUT = 2000, 5
 _QUICK_EFFORT, _FULL_PROOFS = 16, 16  # boxes a row, and rows
 
@@ -30,22 +28,30 @@ class Score(NamedTuple):
     commonest class scores badly.
 
     Attributes:
-        robust: On the exact engine, the rows proved and half of those undecided. On circuits, the
-            rows that a one-step attack leaves.
+        robust: On the exact engine, the rows proved and half of those left undecided. On circuits,
+            the rows that a one-step attack leaves.
         clean: The rows classified right.
+        chance: What a model that ignores its input scores on both.
     """
 
     robust: float
     clean: float
+    chance: float
 
     @property
     def merit(self) -> float:
         """What candidates are ranked by."""
-        return self.robust + _CLEAN_WORTH * self.clean
+        return self.robust + self.clean
 
     def improves_on(self, other: Score) -> bool:
-        """Whether it is more robust, or wholly so, and has not paid too much for that."""
-        return (self.robust > other.robust or self.robust == 1) and self.merit >= other.merit
+        """Whether it is more robust, or wholly so, and has not paid too much for that.
+
+        It may give up as much clean accuracy as it gains robust accuracy, but must keep half of the
+        lead over chance. A model that ignores its input is perfectly robust, and no use.
+        """
+        is_more_robust = self.robust > other.robust or self.robust == 1
+        still_classifies = self.clean >= min(other.clean, (other.clean + other.chance) / 2)
+        return is_more_robust and still_classifies and self.merit >= other.merit
 
 
 class Choice(NamedTuple):
@@ -74,7 +80,11 @@ class Validation:
         """The model's robust and clean accuracy."""
         correct, robust = self._proved(model) if self.engine.simulates else self._attacked(model)
         weights = 1 / np.bincount(self.targets)[self.targets]
-        return Score(*(float(np.average(found, weights=weights)) for found in (robust, correct)))
+        return Score(
+            robust=float(np.average(robust, weights=weights)),
+            clean=float(np.average(correct, weights=weights)),
+            chance=1 / len(np.unique(self.targets)),
+        )
 
     def choose(self, candidates: Sequence[Model], original: Model) -> Choice:
         """The candidate of most merit, among those that improve on `original` if any do."""

@@ -85,7 +85,8 @@ def on_worst_states(
 
         by_leads = -by_scores[:, 1:].reshape(leads.shape).swapaxes(1, 2)
         by_leads = np.where(np.abs(by_leads) > 1e-20, by_leads, 0).astype(np.float32)
-        moments = np.tensordot(contrasts, (states * by_leads[..., None]).mT @ states, [(0, 1)] * 2)
+        by_margins = (states * by_leads[..., None]).mT @ states
+        moments = np.tensordot(contrasts, by_margins, ((0, 1), (0, 1)))
         by_table = table_scores(model)
         return BatchGradient(
             loss=float(values @ weights) / 2,

@@ -17,6 +17,7 @@ from qadv_qiskit.certificates.convex.hessian import Hessian
 from qadv_qiskit.certificates.convex.regions import Regions
 from qadv_qiskit.certificates.convex.relaxation import descend, with_spread
 from qadv_qiskit.certificates.problem import Problem
+from qadv_qiskit.models.decisions import Votes
 from qadv_qiskit.models.readouts import Table
 from tests import reference
 
@@ -230,3 +231,41 @@ def test_size_limits_and_other_encodings_are_declined(rng):
             (ConeBound(), qa.Fidelity(0.9, bounds=(0, 1))),
         ):
             assert not certifier.applies(Problem(model, X, np.zeros(1, int), threat))
+
+
+@pytest.mark.parametrize(
+    "threat",
+    [
+        qa.Linf(1e-200),
+        qa.Linf(1e100),
+        qa.L2(1e100, bounds=(0, np.inf)),
+        qa.L2(1e-9, scale=[0, 0, 1, 1e9]),
+        qa.Linf(0.2, bounds=(0, [1, 1, 1, 1e-300])),
+        qa.Fidelity(0.0, bounds=(0, 1)),
+        qa.Fidelity(0.9, bounds=(0, np.inf)),
+        qa.Fidelity(0.9, bounds=(-1, 1)),
+        qa.Fidelity(0.9, bounds=(-np.inf, 1)),
+        qa.Fidelity(0.9, bounds=(0, [1, 1, 1, 0])),
+    ],
+    ids=repr,
+)
+def test_extreme_threats_agree_with_the_attack(threat):
+    model, X, *_ = random_case(0)
+    X[:, 3] = 0
+    y = model.predict(X)
+    proved = qa.certify(model, X, y).robust(threat)
+    found = qa.attack(model, X, y, threat, method="pgd", seed=0)
+    assert not (proved & found.success).any() and (proved | found.success).mean() > 0.7
+
+
+def test_noise_and_the_votes_of_many_classes():
+    votes = Votes(3)
+    clean = reference.amplitude_model(2, ["IZ", "ZI", "XX"], decision=votes)
+    X, threat = random_case(0, count=30)[1], qa.Linf(0.08, bounds=(0, 1))
+    for model in (clean, clean.with_noise(qa.gate_noise(0.1))):
+        y = model.predict(X)
+        findings = ConvexBound().decide(Problem(model, X, y, threat))
+        check_examples(model, X, y, threat, findings)
+        found = qa.attack(model, X, y, threat, method="pgd", seed=0)
+        assert findings.proved.any() and findings.broken.any()
+        assert not (findings.proved & found.success).any()

@@ -237,3 +237,14 @@ def test_a_kernel_machine_is_fitted_again(brittle):
         qa.harden(pipeline, X, y, threat, method="margin")
     with pytest.raises(ValueError, match="exact engine"):
         qa.harden(pipeline, X, y, threat, engine="aer")
+
+
+@pytest.mark.parametrize("common", [0.5, 0.9])
+def test_a_model_that_ignores_its_input_is_never_chosen(common, rng):
+    y = (np.arange(100) >= 100 * common).astype(int)
+    X = np.column_stack([np.ones(100), y + rng.normal(0.5, 0.35, 100)])
+    model = qa.Model(QuantumCircuit(1), "Z")
+    constant = qa.Model(QuantumCircuit(1), {"I": 1.0})
+    validation = selection.Validation(X, y, qa.Fidelity(0.5), qa.load_engine("exact"))
+    choice = validation.choose([constant], model)
+    assert choice.best.robust > choice.original.robust and not choice.improves

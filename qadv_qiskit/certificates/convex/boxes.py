@@ -25,7 +25,6 @@ from qadv_qiskit.certificates.problem import Findings, Problem
 from qadv_qiskit.numerics.parallel import each
 from qadv_qiskit.numerics.rows import Array, chunks, dots, norms
 from qadv_qiskit.progress import tracked
-from qadv_qiskit.threats import Fidelity
 
 _CHUNK_ENTRIES = 1 << 16
 _RANK, _RELAXATION_STEPS = 8, 200
@@ -45,8 +44,10 @@ class _Coordinates:
         sizes = ((high - low) / 2 if ball is None else ball).mean(axis=0)
         self.free = np.flatnonzero((high > low).any(axis=0) & ledger.matrix.any(axis=0))
         self._units = sizes[self.free]
-        self._length = norms(ledger.states).max()
-        self.matrix = ledger.matrix[:, self.free] * (self._units / self._length)
+        matrix = ledger.matrix[:, self.free] * self._units
+        # Only the margin's sign matters, so it is scaled to suit single precision.
+        self._length = max(norms(ledger.states).max(), np.abs(matrix).max(initial=0))
+        self.matrix = matrix / self._length
 
     def regions(self, hessian: Hessian, owners: Array) -> Regions:
         """The threat round some rows."""
@@ -192,7 +193,7 @@ class ConvexBound:
 
     def applies(self, problem: Problem) -> bool:
         """Whether the model and the threat are of that kind and size."""
-        if isinstance(problem.threat, Fidelity) or not has_dense_forms(problem):
+        if problem.threat.needs_states or not has_dense_forms(problem):
             return False
         return all(np.isfinite(side).all() for side in problem.threat.box(problem.rows))
 

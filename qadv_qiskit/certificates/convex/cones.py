@@ -24,7 +24,6 @@ from qadv_qiskit.certificates.convex.ledger import Ledger, has_dense_forms
 from qadv_qiskit.certificates.problem import Findings, Problem
 from qadv_qiskit.numerics.parallel import each
 from qadv_qiskit.numerics.rows import Array, chunks, dots, norms, unit
-from qadv_qiskit.threats import Fidelity
 
 MAX_FEATURES = 4096
 _STEPS, _STEPS_BETWEEN_CHECKS = 1000, 50
@@ -114,12 +113,14 @@ class _Contest:
         """Which rows keep a positive margin on the states whose overlap with them has this sign."""
         ledger, values, generators = self._ledger, self._values, self._generators
         rows = ledger.problem.rows[owners]
-        fidelity = np.broadcast_to(1 - ledger.problem.threat.for_rows(owners).budget, len(owners))
         lengths = norms(ledger.states[owners])[:, None]
+        threat, space = ledger.problem.threat.for_rows(owners), ledger.problem.model.preprocessing
+        fidelity = np.maximum(1 - threat.reach(rows, lengths[:, 0], space).infidelity, 0)
         units = sign * (ledger.states[owners] / lengths) @ self._vectors
         point = previous = self._cone.coefficients(rows) / lengths
-        shift = np.full((len(owners), 1), 2 * self._least_shift)
-        proved, active = np.zeros(len(owners), bool), np.arange(len(owners))
+        shift: Array = np.full((len(owners), 1), 2 * self._least_shift)
+        proved = np.zeros(len(owners), bool)
+        active: Array = np.arange(len(owners))
         for step in range(1, _STEPS + 1):
             ahead = point + step / (step + 3) * (point - previous)
             states = ahead @ generators
@@ -134,15 +135,15 @@ class _Contest:
             if step % _STEPS_BETWEEN_CHECKS:
                 continue
             proved[active] = self._excluded(units, duals, fidelity)
-            wrong = active[negative := (np.square(states) @ values < 0) & ~proved[active]]
+            negative = (np.square(states) @ values < 0) & ~proved[active]
+            wrong = active[negative]
             candidates = self._cone.rows(point[negative] * lengths[wrong], rows[wrong])
             ledger.offer(owners[wrong], candidates)
             going = ~proved[active] & ~ledger.broken[owners[active]]
             if not going.any():
                 break
-            active, units, fidelity, point, previous, shift = (
-                array[going] for array in (active, units, fidelity, point, previous, shift)
-            )
+            active, units, fidelity = active[going], units[going], fidelity[going]
+            point, previous, shift = point[going], previous[going], shift[going]
         return proved
 
     def decide(self, owners: Array) -> Array:
@@ -164,7 +165,7 @@ class ConeBound:
     def applies(self, problem: Problem) -> bool:
         """Whether the model and the threat are of that kind and size."""
         return (
-            isinstance(problem.threat, Fidelity)
+            problem.threat.needs_states
             and problem.threat.bounds is not None
             and problem.rows.shape[1] <= MAX_FEATURES
             and has_dense_forms(problem)
