@@ -104,7 +104,7 @@ class Task:
     def search(self, usual: Effort | None = None) -> Search:
         """The gradient search at the `usual` effort, or at the user's, which is spent in full."""
         assert self.threat is not None
-        effort, options = usual or Effort.usual(self.target), self.options
+        effort, options = usual or Effort.usual(self.target, self.threat), self.options
         if options.is_tuned:
             effort = Effort(options.steps or effort.steps, options.restarts or effort.restarts)
         k = options.k and min(options.k, self.rows.shape[1])

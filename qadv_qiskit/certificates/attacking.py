@@ -18,6 +18,7 @@ class GradientAttack:
 
     def decide(self, problem: Problem) -> Findings:
         target, random = ModelTarget(problem.model, EXACT), np.random.default_rng(problem.seed)
-        search = Search(target, problem.threat, random, Effort.usual(target), stop_early=True)
+        effort = Effort.usual(target, problem.threat)
+        search = Search(target, problem.threat, random, effort, stop_early=True)
         examples = search.examples(problem.rows, Goal(problem.targets))
         return Findings(np.zeros(len(problem), bool), problem.is_wrong(examples), examples)

@@ -12,6 +12,7 @@ from qadv_qiskit.certificates.local_unitary.certifier import LocalUnitaryBound
 from qadv_qiskit.certificates.nearest import NearestState
 from qadv_qiskit.certificates.problem import Certifier, Findings, Problem
 from qadv_qiskit.certificates.taylor.certifier import TaylorCertifier
+from qadv_qiskit.numerics.parallel import serial_blas
 
 ATTACK = GradientAttack()
 CERTIFIERS: list[Certifier] = [
@@ -34,7 +35,8 @@ def decide(problem: Problem, certifiers: Sequence[Certifier] = CERTIFIERS) -> Fi
             break
         rest = problem if len(numbers) == len(problem) else problem[numbers]
         if certifier.applies(rest):
-            findings.record(numbers, certifier.decide(rest), rest.rows)
+            with serial_blas():
+                findings.record(numbers, certifier.decide(rest), rest.rows)
     return findings
 
 

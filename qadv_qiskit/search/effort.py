@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from qadv_qiskit.search.target import Target
+from qadv_qiskit.threats import Threat
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,13 @@ class Effort:
     least_progress: float | None = None
 
     @staticmethod
-    def usual(target: Target) -> Effort:
-        """The default for a classifier on its engine."""
+    def usual(target: Target, threat: Threat) -> Effort:
+        """The default for a classifier on its engine, under a threat."""
         if not target.engine.simulates:  # each step is paid for
             return Effort(5, 1)
         rivals = len(target.classes) - 1
+        if threat.acts_on_qubits:  # a symmetric state is a saddle, which one ascent does not leave
+            return Effort(20, max(6, rivals))
         if target.takes_states:  # a quadratic form has few local maxima
             return Effort(30, max(2, rivals), least_progress=0.5)
         # Outputs oscillate with gate angles, so there the start matters more than the steps.

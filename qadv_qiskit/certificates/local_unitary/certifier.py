@@ -13,22 +13,15 @@ from qadv_qiskit.certificates.local_unitary.polynomial import (
 from qadv_qiskit.certificates.local_unitary.squares import MAX_QUBITS, STEPS, squares
 from qadv_qiskit.certificates.problem import Findings, Problem
 from qadv_qiskit.engines.exact.simulators import simulator_for
-from qadv_qiskit.engines.factory import EXACT
 from qadv_qiskit.models.encodings import AmplitudeEncoding
 from qadv_qiskit.numerics.parallel import each
 from qadv_qiskit.numerics.rows import Array, chunks
 from qadv_qiskit.progress import tracked
-from qadv_qiskit.search.effort import Effort
-from qadv_qiskit.search.goal import Goal
-from qadv_qiskit.search.search import Search
-from qadv_qiskit.search.target import ModelTarget
 from qadv_qiskit.threats import LocalUnitary
 
 # In multiply-adds: what one unit of effort buys, which is about one box of a branch and bound.
 _WORK_AN_EFFORT, _DEFAULT_EFFORT = 1e7, 40_000
 _MAX_WORDS, _ROWS_AT_ONCE = 800, 8
-# A state with a symmetry is a saddle of the margin, which an attack from the row does not leave.
-_MANY_STARTS = Effort(steps=20, restarts=6)
 
 
 def _levels(qubits: int, rank: int, effort: int) -> list[int]:
@@ -57,8 +50,8 @@ class LocalUnitaryBound:
         )
 
     def decide(self, problem: Problem) -> Findings:
-        """Attack each row, since a proof that fails costs far more, and then prove the rest."""
-        model, findings = problem.model, _attacked(problem)
+        """Prove each row that it can. It finds no examples."""
+        model, findings = problem.model, Findings.nothing(problem.rows)
         assert isinstance(model.encoding, AmplitudeEncoding)
         states = model.encoding.vectors(model.batch(problem.rows).values)
         padding = (1 << model.num_qubits) - states.shape[2]
@@ -72,17 +65,10 @@ class LocalUnitaryBound:
                 for contest in model.decision.contests(int(problem.targets[row]))
             )
 
-        singly = [slice(row, row + 1) for row in np.flatnonzero(findings.undecided)]
+        singly = [slice(row, row + 1) for row in range(len(problem))]
         for part in tracked(chunks(len(singly), _ROWS_AT_ONCE), "Proving", problem.progress):
             each(work, singly[part])
         return findings
-
-
-def _attacked(problem: Problem) -> Findings:
-    target, random = ModelTarget(problem.model, EXACT), np.random.default_rng(problem.seed)
-    search = Search(target, problem.threat, random, _MANY_STARTS, stop_early=True)
-    examples = search.examples(problem.rows, Goal(problem.targets))
-    return Findings(np.zeros(len(problem), bool), problem.is_wrong(examples), examples)
 
 
 def _stays_positive(problem: Problem, weights: Array, vectors: Array) -> bool:
