@@ -14,6 +14,7 @@ from benchmarks.measure import duration, once, race, ratio, table
 from benchmarks.peers import PEERS, Qulacs, RowByRow, TensorCircuit
 
 # Past 8 qubits PennyLane is far behind both the others, and takes a minute a circuit to compile.
+# The QCNN has no layer that repeats, so JAX would compile its every gate, for minutes.
 CASES = (
     ("full", 4, (10, 70_000), PEERS),
     ("re-uploading", 4, (10, 70_000), PEERS),
@@ -21,7 +22,7 @@ CASES = (
     ("re-uploading", 8, (20_000,), PEERS),
     ("full", 12, (1000,), (Qulacs, TensorCircuit)),
     ("re-uploading", 12, (1000,), (Qulacs, TensorCircuit)),
-    ("qcnn", 14, (200,), (Qulacs, TensorCircuit)),
+    ("qcnn", 14, (200,), (Qulacs,)),
 )
 PEER_ROWS = {4: 1000, 8: 200, 12: 16, 14: 8}
 FIT_STEPS, BATCH, PGD_STEPS, EPS = 100, 32, 5, 1e-4  # so small a budget that no row stops early
