@@ -104,7 +104,9 @@ def _turned(problem: Problem, nearest: NearestStates) -> Array:
 
     def at(angles: Array, rows: Array | slice = slice(None)) -> Array:
         cosines, sines = np.cos(angles)[:, None], np.sin(angles)[:, None]
-        return cosines * batch.values[rows] + sines * across[rows]
+        states = sines * across[rows]
+        states += cosines * batch.values[rows]
+        return states
 
     # Far past the boundary, a state can come out on its right side again.
     angles, pending = last.copy(), np.flatnonzero(first < last)
@@ -117,7 +119,9 @@ def _turned(problem: Problem, nearest: NearestStates) -> Array:
     states = at(angles)
     if not reach.keeps_norm:
         states *= np.maximum(np.cos(angles), 1e-9)[:, None]
-    return problem.rows + space.lift((states - batch.values) * batch.norms[:, None])
+    states -= batch.values
+    states *= batch.norms[:, None]
+    return problem.rows + space.lift(states)
 
 
 class NearestState:

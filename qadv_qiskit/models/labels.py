@@ -42,7 +42,7 @@ def find_labels(classes: Array, labels: list[Any]) -> Array:
     if unknown := set(labels) - set(known):
         composed = {_composed(label): position for label, position in known.items()}
         known |= {label: composed.get(_composed(label), -1) for label in unknown}
-    return np.array([known[label] for label in labels], int)
+    return np.fromiter(map(known.__getitem__, labels), int, len(labels))
 
 
 def label_positions(classes: Array, y: Any, count: int) -> Array:

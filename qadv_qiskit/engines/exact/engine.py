@@ -32,9 +32,11 @@ def _streamed_parts(model: Model, batch: Batch) -> list[slice]:
     A product with the forms is so quick that passes over whole arrays would cost as much again.
     """
     parts = form_parts(len(batch), len(model.readout), batch.width)
-    if len(parts) > 1 and simulator_for(model).prepare_forms(len(batch), batch.width, batch.dtype):
-        return parts
-    return []
+    if len(parts) <= 1:
+        return []
+    with serial_blas():  # or its idle threads would spin on the cores that the parts need
+        has_forms = simulator_for(model).prepare_forms(len(batch), batch.width, batch.dtype)
+    return parts if has_forms else []
 
 
 def _through_encoding(model: Model, batch: Batch, derivatives: Array, out: Array) -> None:
