@@ -5,6 +5,7 @@ defaults that they use were chosen on training images.
 """
 
 import warnings
+from functools import partial
 
 import cvxpy
 import numpy as np
@@ -19,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 import qadv_qiskit as qa
-from benchmarks.circuits import make_model
+from benchmarks.circuits import make_model, make_rows
 from benchmarks.measure import duration, once, race, ratio, table
 
 PIXELS = (0, 1)
@@ -144,6 +145,19 @@ def default_attack():
         yield name, f"`{threat}`", *cells
 
 
+def one_step():
+    """What checking, searching and judging add to the gradient of a few rows."""
+    for family, width in (("full", 4), ("su2", 8), ("re-uploading", 8), ("full", 12)):
+        model, threat = make_model(family, width), qa.Linf(0.01)
+        X = make_rows(model, 10)
+        jobs = {
+            "step": partial(qa.attack, model, X, model.predict(X), threat, method="step"),
+            "gradient": partial(qa.input_gradient, model, X),
+        }
+        step, gradient = race(jobs, seconds=0.3).values()
+        yield family, width, duration(step), duration(gradient), ratio(step / gradient)
+
+
 def hundred_classes():
     random = np.random.default_rng(1)
     y = np.arange(2000) % 100
@@ -160,3 +174,4 @@ if __name__ == "__main__":
     table(("Method", "On 784 pixels", "On the 8 reduced features", "Ratio"), through_pca())
     heads = "Encoding", "Threat", "10 steps, one start", "The default", "Every step and start"
     table(heads, default_attack())
+    table(("Circuit", "Qubits", "One step on 10 rows", "Their gradient", "Ratio"), one_step())
