@@ -18,10 +18,10 @@ ATTACK = GradientAttack()
 CERTIFIERS: list[Certifier] = [
     NearestState(),
     LipschitzBound(),
-    ConvexBound(),  # these two attack as they go, at less cost than the general attack
-    ConeBound(),
+    ConvexBound(),  # which attacks as it goes, at less cost than the general attack
     TaylorCertifier(first_boxes_only=True),
     ATTACK,
+    ConeBound(),
     TaylorCertifier(),
     LocalUnitaryBound(),
 ]
