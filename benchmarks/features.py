@@ -124,8 +124,8 @@ def through_pca():
 
 def default_attack():
     X, y, images, labels = qa.load_dataset("mnist", classes=range(10))
-    X, y, images, labels = X[:10_000], y[:10_000], images[:500], labels[:500]
-    amplitudes = qa.QuantumClassifier(8, steps=500, random_state=1).fit(X, y)
+    X, y, images, labels = X[:10_000], y[:10_000], images[-500:], labels[-500:]
+    amplitudes = qa.QuantumClassifier(8, steps=500, random_state=5).fit(X, y)
     angles = behind_pca(rotations(5, ("ry", "rz")), X, y)
     reduced = angles[:-1].transform(images)
     for name, model, rows, threat, steps in (
