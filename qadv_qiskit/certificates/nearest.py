@@ -9,6 +9,7 @@ from qadv_qiskit.certificates.lanczos import GAP, lanczos_solutions
 from qadv_qiskit.certificates.problem import Findings, NearestStates, Problem
 from qadv_qiskit.certificates.secular import spectral_bound
 from qadv_qiskit.engines.exact.simulators import simulator_for
+from qadv_qiskit.models.encodings import Batch
 from qadv_qiskit.models.model import Model
 from qadv_qiskit.numerics.rows import Array, chunks, dots, unit
 
@@ -68,11 +69,16 @@ def nearest_states(model: Model, values: Array, targets: Array) -> NearestStates
     return found
 
 
-def nearest_for(problem: Problem) -> NearestStates:
-    """The problem's nearest states, from those that it shares if it has any."""
+def nearest_for(problem: Problem, batch: Batch | None = None) -> NearestStates:
+    """The problem's nearest states, from those that it shares if it has any.
+
+    Args:
+        batch: Its rows, if they are encoded already.
+    """
     if problem.nearest is not None:
         return problem.nearest()
-    return nearest_states(problem.model, problem.model.batch(problem.rows).values, problem.targets)
+    batch = problem.model.batch(problem.rows) if batch is None else batch
+    return nearest_states(problem.model, batch.values, problem.targets)
 
 
 def beyond(infidelity: Array, reach: Array) -> Array:
@@ -85,14 +91,14 @@ def optimal_examples(problem: Problem) -> Array:
 
     The threat must be isotropic.
     """
-    nearest = nearest_for(problem)
+    batch = problem.model.batch(problem.rows)
+    nearest = nearest_for(problem, batch)
     parts = chunks(len(problem), max(256, (1 << 18) // problem.rows.shape[1]))
-    return np.concatenate([_turned(problem[part], nearest[part]) for part in parts])
+    return np.concatenate([_turned(problem[part], batch[part], nearest[part]) for part in parts])
 
 
-def _turned(problem: Problem, nearest: NearestStates) -> Array:
+def _turned(problem: Problem, batch: Batch, nearest: NearestStates) -> Array:
     model, space = problem.model, problem.model.preprocessing
-    batch = model.batch(problem.rows)
     reach = problem.threat.reach(problem.rows, batch.norms, space)
     along = dots(batch.values, nearest.states).real
     across = nearest.states - along[:, None] * batch.values
@@ -138,8 +144,9 @@ class NearestState:
 
     def decide(self, problem: Problem) -> Findings:
         model, space = problem.model, problem.model.preprocessing
-        reach = problem.threat.reach(problem.rows, model.batch(problem.rows).norms, space)
-        proved = beyond(nearest_for(problem).infidelity, reach.infidelity)
+        batch = model.batch(problem.rows)
+        reach = problem.threat.reach(problem.rows, batch.norms, space)
+        proved = beyond(nearest_for(problem, batch).infidelity, reach.infidelity)
         broken = np.zeros(len(problem), bool)
         if proved.all() or not (model.encoding.is_state and problem.threat.is_isotropic(space)):
             return Findings(proved, broken, problem.rows)
