@@ -25,7 +25,7 @@ CASES = (
     ("qcnn", 14, (200,), (Qulacs,)),
 )
 PEER_ROWS = {4: 1000, 8: 200, 12: 16, 14: 8}
-FIT_STEPS, BATCH, PGD_STEPS, EPS = 100, 32, 5, 1e-4  # so small a budget that no row stops early
+FIT_STEPS, BATCH, PGD_STEPS, EPS = 50, 32, 5, 1e-4  # so small a budget that no row stops early
 JOBS = ("predict", "gradient", "step", "pgd", "fit")
 
 

@@ -19,6 +19,8 @@ from qadv_qiskit.numerics.parallel import WORTH_SHARING, each
 from qadv_qiskit.numerics.rows import Array, chunks, dots
 
 CHUNK_AMPLITUDES = 1 << 16
+# Past this, undoing the gates on the way back is quicker than finding memory to keep the states.
+_KEPT_AMPLITUDES = 1 << 21
 _FREEZING_A_GATE, _CALLING_A_STAGE = 1.5e6, 1e5  # Python's time for each, in multiply-adds
 
 Result = TypeVar("Result")
@@ -137,8 +139,10 @@ class StateVectorSimulator(Simulator):
     def _run(self, values: Array, weights: bool | None = None) -> tuple[Pass, Array, Array]:
         """The pass, its final states, and the entries of the varying angles' Jacobian."""
         states, angles, entries = self._start(values)
-        run = Pass(self._trainable if weights else self.bound, angles)
-        states = run.forward(states, weights)
+        bound = self._trainable if weights else self.bound
+        run, kept = Pass(bound, angles), len(bound.program.differentiated[bool(weights)])
+        keeps_states = kept * len(values) * self._size <= _KEPT_AMPLITUDES
+        states = run.forward(states, weights if keeps_states else None)
         if states.shape[1] < len(values):
             states = np.repeat(states, len(values), axis=1)
         return run, states, entries
