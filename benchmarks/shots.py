@@ -1,182 +1,121 @@
-"""Gradient quality and attack success against shots, on MNIST. About 20 minutes.
+"""What measuring the model once gives on a fake device, for MNIST 0 against 1 at 8 qubits.
 
-The table comes from real runs of the engines. The figure needs thousands of noisy simulations, so
-each circuit is simulated once, at infinite shots, and shots are then drawn from its exact
-distribution. Where that would still take hours (the one-circuit-a-component methods at 8 qubits on
-a fake device), four components a row are simulated, and the rest are the same circuits' noise-free
-values, scaled by the damping that those show. Those curves are dotted.
+    python -m benchmarks.shots [--device fake_fez] [--no-pca] [--images 200]
+
+A run takes about eight minutes on one core, most of it in density-matrix simulations. The engine
+simulates each circuit once, so the repeats, which draw new shots, add little.
 """
 
-import sys
-from dataclasses import replace
-from pathlib import Path
+import argparse
+from unittest.mock import patch
 
 import numpy as np
-from matplotlib.figure import Figure
+from scipy.ndimage import zoom
 
 import qadv_qiskit as qa
 from benchmarks.measure import ratio, table
-from qadv_qiskit.circuits.pubs import Measured
-from qadv_qiskit.figures.style import BLUE, GREEN, ORANGE, as_png, tidy
-from qadv_qiskit.numerics.walsh import walsh
+from qadv_qiskit.reports.evidence import Evidence
 
 THREAT = qa.Fidelity(0.9)
-METHODS = {"finite-difference": GREEN, "hadamard": ORANGE, "echo": BLUE}
-ENGINES = {"aer": "no noise", "fake_boston": "FakeBoston", "fake_fez": "FakeFez"}
-TOTALS = 2 ** np.arange(8, 25, 2)
-FIGURE_ROWS, TABLE_ROWS, DRAWS = 6, 24, 40
+TOTALS = (65_536, 131_072, 262_144, 500_000)
+OPEN_PLAN_SECONDS = 600
+REPEATS, SINGLE_ROWS = 10, 16
+NEARLY_EXACT_SHOTS = 9_000_000
 
 
-def cosine(a, b):
-    lengths = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
-    return (a * b).sum(axis=-1) / np.maximum(lengths, 1e-300)
+def mean_cosine(found, exact):
+    lengths = np.linalg.norm(found, axis=-1) * np.linalg.norm(exact, axis=-1)
+    return np.mean(np.vecdot(found, exact) / lengths)
 
 
-def fallen(clf, X, y, count):
-    """The first test rows that are right, and that one step along the exact gradient fells."""
-    chosen = (clf.predict(X) == y) & qa.attack(clf, X, y, THREAT, method="step").success
-    return X[chosen][:count], y[chosen][:count]
+def spread(values, form):
+    """The mean of some repeats, and their standard deviation."""
+    return f"{np.mean(values):{form}} ± {np.std(values, ddof=1):{form}}"
 
 
-def wins(clf, X, y, slopes):
-    move = THREAT.ascent(X, slopes * (2 * y - 1)[:, None], 1.0, clf.model_.encoding)
-    return np.mean(clf.predict(X + move) != y)
+def measured_gradients(clf, X, engine):
+    exact = qa.input_gradient(clf, X).values
+    for total in TOTALS:
+        models = [qa.measure_model(clf, X, engine, shots=total) for _ in range(REPEATS)]
+        cosines = [mean_cosine(qa.input_gradient(model, X).values, exact) for model in models]
+        yield f"Mean cosine on {len(X):,} images, {total:,} shots in all", spread(cosines, ".3f")
+    usage = models[0].usage
+    yield "Two-qubit gates, and signal left", f"{usage.two_qubit_gates}, {usage.signal:.0%}"
 
 
-def headline(clf, X_test, y_test):
-    X, exact = X_test[:TABLE_ROWS], qa.input_gradient(clf, X_test[:TABLE_ROWS]).values
-    cost = {}
-    for method, count in (("hadamard", 4), ("echo", TABLE_ROWS)):
-        found = qa.input_gradient(
-            clf, X[:count], qa.load_engine("aer", gradient=method, shots=1024, seed=0)
-        )
-        errors = ((found.values - exact[:count]) ** 2).sum(axis=(1, 2)) * (X[:count] ** 2).sum(
-            axis=1
-        )
-        cost[method] = errors.mean() * found.usage.shots / count
-    yield (
-        "Shots for equal squared error, no noise",
-        f"{ratio(cost['hadamard'] / cost['echo'])} fewer",
-        "200×",
-    )
-    for loading in ("exact", "auto"):
-        engine = qa.load_engine("fake_boston", shots=32_768, loading=loading, seed=0)
-        found = qa.input_gradient(clf, X, engine)
-        where = f'FakeBoston, `loading="{loading}"`'
-        yield f"Two-qubit gates, {where}", found.usage.two_qubit_gates, "900" * (loading == "exact")
-        yield f"Signal left, {where}", f"{found.usage.signal:.0%}", ""
-        yield (
-            f"Mean cosine at 32,768 shots, {where}",
-            f"{cosine(found.values, exact).mean():.3f}",
-            "0.90",
-        )
-    yield "… its mean loading fidelity", f"{found.loading_fidelity.mean():.3f}", ""
-    rows = fallen(clf, X_test, y_test, 2 * TABLE_ROWS)
-    won = qa.attack(clf, *rows, THREAT, method="step", engine=engine, judge_engine=None).success
-    yield (
-        "The exact step's successes kept with those gradients",
-        f"{won.sum()} of {len(won)}, {won.mean():.0%}",
-        "80%",
-    )
+def kept_successes(clf, X, y, engine):
+    won = qa.attack(clf, X, y, THREAT, method="pgd", seed=0).success & (clf.predict(X) == y)
+    kept = []
+    for _ in range(REPEATS):
+        measured = qa.measure_model(clf, X, engine, shots=TOTALS[-1])
+        found = qa.attack(measured, X[won], y[won], THREAT, method="pgd", judge=clf, seed=0)
+        kept.append(found.success.mean())
+    yield f"Of the exact PGD's {won.sum()} successes, kept from 500,000 shots", spread(kept, ".1%")
 
 
-def limit_values(name, method, model, X, shots):
-    """The engine's plan at this many shots, each circuit's values at infinite shots, and whether
-    those were scaled from a few."""
-    engine, batch = qa.load_engine(name, gradient=method, shots=shots), model.encode(X)
-    request = engine._request(model, batch, "jacobian", None)
-    plan, limit = engine._plan(request, "jacobian"), qa.load_engine(name, shots=None).executor
-    [pub] = plan.pubs
-    if name == "aer" or method == "echo" or model.num_qubits < 8:
-        return plan, limit.run([pub], None)[0][0].values, False
-    ideal = qa.load_engine("aer").executor.run([pub], None)[0][0].values
-    strongest = np.argsort(-np.abs(ideal.reshape(len(X), -1)), axis=1)[:, :4]
-    some = (strongest + len(ideal) // len(X) * np.arange(len(X))[:, None]).ravel()
-    noisy = limit.run(
-        [replace(pub, count=len(some), values=lambda rows: pub.values(some[rows]))], None
-    )
-    return plan, ideal * (noisy[0][0].values * ideal[some]).sum() / (ideal[some] ** 2).sum(), True
+def single_rows(clf, X, engine):
+    rows, engine = X[:SINGLE_ROWS], engine.with_shots(8192)
+    exact = qa.input_gradient(clf, rows).values
+    cosines = []
+    for _ in range(REPEATS):
+        found = np.concatenate([qa.input_gradient(clf, [row], engine).values for row in rows])
+        cosines.append(mean_cosine(found, exact))
+    yield f"Cosine for one row from 8,192 shots, first {len(rows)} images", spread(cosines, ".3f")
 
 
-def draw_shots(values, shots, random):
-    if values.shape[1] == 1:
-        return 2 * random.binomial(shots, (1 + values.clip(-1, 1)) / 2) / shots - 1
-    size = (values.shape[1] + 1) // 2  # echo: X ⊗ Z^s, then I ⊗ Z^s without the identity
-    spectrum = np.hstack([np.ones((len(values), 1)), values[:, size:], values[:, :size]])
-    chances = walsh(spectrum).clip(0)
-    seen = walsh(random.multinomial(shots, chances / chances.sum(axis=1, keepdims=True)) / shots)
-    return np.hstack([seen[:, size:], seen[:, 1:size]])
+def papers_test(clf, X):
+    exact, costs = qa.input_gradient(clf, X[:2]).values, {}
+    for method in ("hadamard", "echo"):
+        engine = qa.load_engine("aer", gradient=method, shots=1024, seed=0)
+        found = qa.input_gradient(clf, X[:2], engine)
+        costs[method] = ((found.values - exact) ** 2).sum() * found.usage.shots
+    fewer = ratio(costs["hadamard"] / costs["echo"])
+    yield "Echo against the paper's test: shots for equal error, no noise", f"{fewer} fewer"
 
 
-def curve(name, method, clf, X, y):
-    """Total shots an input, mean cosine and attack success. The circuits are those that the engine
-    picks at 32,768 shots in all."""
-    exact, random = qa.input_gradient(clf, X).values[:, 0], np.random.default_rng(0)
-    circuits = qa.estimate_cost(clf, X[:1], qa.load_engine("aer", gradient=method)).circuits
-    plan, values, scaled = limit_values(name, method, clf.model_, X, 32_768 // circuits)
-    points = []
-    for total in TOTALS[circuits <= TOTALS]:
-        drawn = (draw_shots(values, total // circuits, random) for _ in range(DRAWS))
-        slopes = [plan.finish([Measured(d, np.ones_like(d))]).slopes[:, 0] for d in drawn]
-        points.append(
-            (
-                total,
-                cosine(np.array(slopes), exact).mean(),
-                np.mean([wins(clf, X, y, s) for s in slopes]),
-            )
-        )
-    return np.array(points).T, scaled
+def audit(clf, X, y, engine, images):
+    price = qa.audit(clf, X, y, THREAT, method="pgd", engine=engine, dry_run=True)
+    yield f"Price of the default PGD audit of {len(X):,} images", f"{price.qpu_seconds:.0f} s"
+    if not images:
+        return
+    seconds = OPEN_PLAN_SECONDS * images / len(X)
+    X, y = X[:images], y[:images]
+    with patch.object(Evidence, "record", autospec=True, side_effect=Evidence.record) as record:
+        report = qa.audit(clf, X, y, THREAT, method="pgd", engine=engine, qpu_seconds=seconds)
+    limit = engine.with_shots(NEARLY_EXACT_SHOTS)
+    right = clf.model_.predict(X, limit) == y
+    for call in record.call_args_list:
+        _, numbers, examples, _ = call.args
+        right[numbers] &= clf.model_.predict(examples, limit) == y[numbers]
+    used = report.data["usage"]["qpu_seconds"]
+    yield f"That audit on the first {images}: budget, and used", f"{seconds:.1f} s, {used:.1f} s"
+    yield "… its 95% interval", "{:.1%} to {:.1%}".format(*report.robust_interval)
+    yield "… the exact figure for the circuits that ran", f"{right.mean():.1%}"
+    yield "… left undecided", f"{report.data['attack']['undecided'] / images:.1%}"
 
 
-def figure(models):
-    canvas = Figure(figsize=(12, 11), layout="constrained")
-    for band, title, which in zip(
-        canvas.subfigures(2),
-        (
-            "Cosine to the exact gradient",
-            "One step at fidelity 0.9: share of the exact gradient's successes",
-        ),
-        (1, 2),
-        strict=True,
-    ):
-        band.suptitle(title, fontsize=14)
-        grid = band.subplots(len(models), len(ENGINES), sharex=True, sharey=True)
-        for line, (width, curves) in zip(grid, models.items(), strict=True):
-            for axes, (name, label) in zip(line, ENGINES.items(), strict=True):
-                for method, colour in METHODS.items():
-                    points, scaled = curves[name, method]
-                    axes.semilogx(
-                        points[0],
-                        points[which],
-                        ":" if scaled else "-",
-                        color=colour,
-                        marker=".",
-                        label=method,
-                    )
-                axes.set_title(f"{width} qubits, {label}", fontsize=10)
-                tidy(
-                    axes, "Shots for one input" if axes in grid[-1] else "", "", percent=which == 2
-                )
-    canvas.legend(
-        *canvas.axes[0].get_legend_handles_labels(),
-        loc="outside lower center",
-        ncols=3,
-        frameon=False,
-    )
-    return canvas
+def resized(X):
+    """28 × 28 images at 16 × 16, which fill 8 qubits with no PCA."""
+    return zoom(X.reshape(-1, 28, 28), (1, 16 / 28, 16 / 28), order=1).reshape(len(X), -1)
 
 
-def main(path):
+def figures(engine, pca, images):
     X, y, X_test, y_test = qa.load_dataset("mnist", classes=(0, 1))
-    fitted = {n: qa.QuantumClassifier(n, reps=10, random_state=0).fit(X, y) for n in (4, 6, 8)}
-    table(("Measure", "Result", "Target"), headline(fitted[8], X_test, y_test))
-    models = {}
-    for width, clf in fitted.items():
-        rows = fallen(clf, X_test, y_test, FIGURE_ROWS)
-        models[width] = {(e, m): curve(e, m, clf, *rows) for e in ENGINES for m in METHODS}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(as_png(figure(models), dpi=90))
+    if not pca:
+        X, X_test = resized(X), resized(X_test)
+    clf = qa.QuantumClassifier(8, reps=10, random_state=0).fit(X, y)
+    yield from measured_gradients(clf, X_test, engine)
+    yield from kept_successes(clf, X_test, y_test, engine)
+    yield from single_rows(clf, X_test, engine)
+    yield from papers_test(clf, X_test)
+    yield from audit(clf, X_test, y_test, engine, images)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "docs/figures/shots.png"))
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", default="fake_boston")
+    parser.add_argument("--no-pca", action="store_true", help="use 16 × 16 pixels as amplitudes")
+    parser.add_argument("--images", type=int, default=200, help="for the audit; 0 only prices it")
+    given = parser.parse_args()
+    device = qa.load_engine(given.device, seed=0, progress=False)
+    table(("Measure", given.device), figures(device, not given.no_pca, given.images))

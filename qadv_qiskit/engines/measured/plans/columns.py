@@ -104,7 +104,7 @@ def plan_columns(request: Request, repeats: Array) -> Plan[TermMatrices]:
     units = request.encoding.pad(request.values)
     weights = (units**2).mean(axis=0) + _SPREAD / size
     reference = loader.loaded(unit(weights[None] ** _REFERENCE_POWER))[0]
-    run = np.flatnonzero(repeats.any(axis=1))
+    run = np.flatnonzero(repeats.any(axis=1)).tolist()
 
     def pub(term: int) -> Pub:
         template = Template(model.gates, "echo", request.paulis.terms[term], loader)

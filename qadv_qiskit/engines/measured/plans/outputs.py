@@ -155,7 +155,7 @@ def _eigenbasis_settings(request: Request, output: int) -> list[Setting]:
 def settings(request: Request) -> list[Setting]:
     """Few circuits that between them measure all that the request needs."""
     if needs_eigenbasis(request.model.readout):
-        outputs = np.flatnonzero(request.mix.any(axis=(0, 1)))
+        outputs = np.flatnonzero(request.mix.any(axis=(0, 1))).tolist()
         return [part for output in outputs for part in _eigenbasis_settings(request, output)]
     groups: list[tuple[str, list[int]]] = []
     for number in np.flatnonzero(request.term_weights.any(axis=(0, 1))).tolist():
