@@ -46,10 +46,13 @@ def test_a_pages_python_runs(page):
 def test_the_ibm_page_reaches_a_result_within_the_open_plan(server, monkeypatch):  # noqa: F811
     monkeypatch.setattr(getpass, "getpass", lambda prompt: TOKEN)
     names = run(IBM)
-    [job] = server.jobs.values()
-    assert job.instance == OPEN
+    assert {job.instance for job in server.jobs.values()} == {OPEN}
     assert names["found"].significant.all()
-    assert 2 < names["engine"].spent_qpu_seconds < 6
+    assert 20 < names["engine"].spent_qpu_seconds < 45
+    recorded = [
+        record["job_id"] for record in qa.load_report("audit.json").data["usage"]["records"]
+    ]
+    assert recorded == list(server.jobs)[1:]
 
 
 def test_the_ibm_pages_profiles_load():

@@ -23,9 +23,9 @@ from qadv_qiskit.numerics.rows import Array, unit
 # An entry's own variance is about 1/(2N), so a column starts as if it had this many times N shots.
 _PRIOR_SHOTS = 1.7
 # The weight spread over all columns, for the amplitudes that an attack adds to a row.
-_SPREAD = 0.005
+_SPREAD = 0.02
 # The reference leans a little to the rows' large amplitudes, where the large entries are too.
-_REFERENCE_POWER = 0.09
+_REFERENCE_POWER, _REFERENCE_FLOOR = 0.09, 0.005
 _UNUSUAL_COUNT = 4.0  # standard deviations
 _PLENTY = 100  # counts that give their own chance well enough
 
@@ -39,7 +39,10 @@ class TermMatrices(NamedTuple):
 
 def column_weights(request: Request) -> Array:
     """How much an error in each column of each term adds to the gradients: (terms, columns)."""
-    usage = (request.values**2).mean(axis=0)
+    squares = request.values**2
+    # Rows that use rare amplitudes would be served worst, so they count for more.
+    errors = squares @ (squares.mean(axis=0) + 1e-12) ** -0.5
+    usage = np.average(squares, axis=0, weights=errors**2)
     terms = (request.paulis.coefficients**2).sum(axis=0)
     return np.outer(terms, (1 - _SPREAD) * usage + _SPREAD / len(usage))
 
@@ -102,7 +105,7 @@ def plan_columns(request: Request, repeats: Array) -> Plan[TermMatrices]:
     model, size, shots = request.model, request.encoding.size, request.shots
     loader = Loader(model.num_qubits, ancilla=True, line=True, dropped=model.num_qubits - 1)
     units = request.encoding.pad(request.values)
-    weights = (units**2).mean(axis=0) + _SPREAD / size
+    weights = (units**2).mean(axis=0) + _REFERENCE_FLOOR / size
     reference = loader.loaded(unit(weights[None] ** _REFERENCE_POWER))[0]
     run = np.flatnonzero(repeats.any(axis=1)).tolist()
 
