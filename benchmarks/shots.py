@@ -2,7 +2,7 @@
 
     python -m benchmarks.shots [--device fake_fez] [--no-pca] [--images 200]
 
-A run takes about eight minutes on one core, most of it in density-matrix simulations. The engine
+A run takes about ten minutes on one core, most of it in density-matrix simulations. The engine
 simulates each circuit once, so the repeats, which draw new shots, add little.
 """
 
