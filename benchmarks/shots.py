@@ -99,15 +99,16 @@ def resized(X):
     return zoom(X.reshape(-1, 28, 28), (1, 16 / 28, 16 / 28), order=1).reshape(len(X), -1)
 
 
-def figures(engine, pca, images):
+def figures(engine, pca, images, only_audit):
     X, y, X_test, y_test = qa.load_dataset("mnist", classes=(0, 1))
     if not pca:
         X, X_test = resized(X), resized(X_test)
     clf = qa.QuantumClassifier(8, reps=10, random_state=0).fit(X, y)
-    yield from measured_gradients(clf, X_test, engine)
-    yield from kept_successes(clf, X_test, y_test, engine)
-    yield from single_rows(clf, X_test, engine)
-    yield from papers_test(clf, X_test)
+    if not only_audit:
+        yield from measured_gradients(clf, X_test, engine)
+        yield from kept_successes(clf, X_test, y_test, engine)
+        yield from single_rows(clf, X_test, engine)
+        yield from papers_test(clf, X_test)
     yield from audit(clf, X_test, y_test, engine, images)
 
 
@@ -116,6 +117,9 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="fake_boston")
     parser.add_argument("--no-pca", action="store_true", help="use 16 × 16 pixels as amplitudes")
     parser.add_argument("--images", type=int, default=200, help="for the audit; 0 only prices it")
+    parser.add_argument("--only-audit", action="store_true")
     given = parser.parse_args()
     device = qa.load_engine(given.device, seed=0, progress=False)
-    table(("Measure", given.device), figures(device, not given.no_pca, given.images))
+    table(
+        ("Measure", given.device), figures(device, not given.no_pca, given.images, given.only_audit)
+    )

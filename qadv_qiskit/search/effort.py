@@ -31,6 +31,8 @@ class Effort:
         rivals = len(target.classes) - 1
         if threat.acts_on_qubits:  # a symmetric state is a saddle, which one ascent does not leave
             return Effort(20, max(6, rivals))
+        if target.model is None:  # its scores may not be smooth, and no proof will check the attack
+            return Effort(15, max(6, rivals))
         if target.takes_states:  # a quadratic form has few local maxima
             return Effort(30, max(2, rivals), least_progress=0.3)
         # Outputs oscillate with gate angles, so there the start matters more than the steps.

@@ -127,3 +127,10 @@ def test_a_broken_circuit_file():
     Path("a.qasm").write_text("OPENQASM 2.0; qreg q[1]; nonsense q[0];")
     with pytest.raises(qa.QadvError, match="nonsense"):
         qa.load("a.qasm")
+
+
+@pytest.mark.parametrize("name", ["classifier-2", "kernel-pipeline-2", "noisy-2", "measured-2"])
+def test_files_of_format_2_open(name):
+    expected = json.loads((STORED / "expected-2.json").read_text())
+    model = qa.Model.from_classifier(qa.load(STORED / f"{name}.qadv"))
+    np.testing.assert_allclose(model.expectations(expected["rows"]), expected[name], atol=1e-10)

@@ -98,13 +98,12 @@ class Experiment:
         )
 
     def _measured_attacks(self) -> dict[str, AttackResult]:
-        method = getattr(self.engine, "gradient", "adjoint")
         self.say(f"Attacking {len(self.shown[1])} samples with gradients from {self.engine.name}")
         chosen = self._attack_shown(self.engine)
         papers = self._attack_shown(load_engine("aer", gradient="hadamard", seed=self.seed))
         return {
             "hadamard gradients on aer": papers,
-            f"{method} gradients on {self.engine.name}": chosen,
+            f"{chosen.gradient} gradients on {self.engine.name}": chosen,
         }
 
     def _attack_in_range(
