@@ -8,7 +8,7 @@ import numpy as np
 from qadv_qiskit.engines.exact.adjoint import STORE_BYTES, Pass
 from qadv_qiskit.engines.exact.simulator import CHUNK_AMPLITUDES, Mixer, StateVectorSimulator
 from qadv_qiskit.models.model import Model
-from qadv_qiskit.numerics.parallel import each, product
+from qadv_qiskit.numerics.parallel import WORTH_SHARING, each, product
 from qadv_qiskit.numerics.rows import Array, chunks, dots
 
 _NO_ANGLES = np.empty((0, 1))
@@ -115,7 +115,8 @@ class AmplitudeSimulator(StateVectorSimulator):
             return Pass(self.bound, _NO_ANGLES).backward(basis)[:width]
 
         self.expect(len(states))
-        columns = np.hstack(self._each(undone, len(states)))
+        # Forms are made for many rows, whose threads are set up anyway, so less work repays them.
+        columns = np.hstack(self._each(undone, len(states), WORTH_SHARING / 2))
         forms: Array = np.empty((len(floors), width, width), dtype)
         for form, height, own in zip(forms, heights[:, states], raised[:, states], strict=True):
             vectors = columns.compress(own, axis=1) * np.sqrt(height[own])

@@ -117,9 +117,11 @@ class StateVectorSimulator(Simulator):
     def _start(self, values: Array) -> tuple[Array, Array, Array]:
         """The input states, the angles that depend on the data, and their Jacobian's entries."""
 
-    def _each(self, work: Callable[[slice], Result], count: int) -> list[Result]:
+    def _each(
+        self, work: Callable[[slice], Result], count: int, worth_sharing: float = WORTH_SHARING
+    ) -> list[Result]:
         rows = max(CHUNK_AMPLITUDES // self._size, min(8, 4 * CHUNK_AMPLITUDES // self._size))
-        if count * self.bound.program.work > WORTH_SHARING:
+        if count * self.bound.program.work > worth_sharing:
             rows = min(rows, -(-count // 2))
         return each(work, chunks(count, rows))
 
