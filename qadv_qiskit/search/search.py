@@ -8,7 +8,6 @@ import numpy as np
 
 from qadv_qiskit.engines.usage import Usage
 from qadv_qiskit.models.losses import Loss
-from qadv_qiskit.numerics.parallel import each
 from qadv_qiskit.numerics.rows import Array, norms
 from qadv_qiskit.search.ascent import Ascent, Probe, Reached
 from qadv_qiskit.search.coordinates import Coordinates, best_coordinates
@@ -59,27 +58,16 @@ class Search:
         Args:
             features: For each row, the only ones that may change.
         """
-        examples, parts = np.empty_like(rows), self.target.engine.parts(rows)
-        # Each part draws its own random numbers, so results do not depend on the threads' order.
-        seeds = self.random.integers(1 << 63, size=len(parts)) if len(parts) > 1 else [self.random]
-        seed_of = {part.start: seed for part, seed in zip(parts, seeds, strict=True)}
-
-        def work(part: slice) -> None:
+        examples = np.empty_like(rows)
+        for part in self.target.engine.parts(rows):
             target, threat = self.target.for_rows(part), self.threat.for_rows(part)
             if self.k is None and features is None:
                 space = best_coordinates(target, threat, rows[part])
             else:
                 space = Coordinates(target, threat, rows[part])
-            random = np.random.default_rng(seed_of[part.start])
-            search = replace(self, target=space.target, threat=space.threat, random=random)
+            search = replace(self, target=space.target, threat=space.threat)
             chosen = None if features is None else features[part]
             examples[part] = space.to_rows(_Rows(search, space.origin, goal[part], chosen).search())
-
-        if len(parts) > 1 and self.target.prepare_threads(rows):
-            each(work, parts)
-        else:
-            for part in parts:
-                work(part)
         return examples
 
     def ascent(self, threat: Threat) -> Ascent:

@@ -72,10 +72,6 @@ class Target(ABC):
         """The target for some of the rows. It differs only if each has its own input state."""
         return self
 
-    def prepare_threads(self, rows: Array) -> bool:
-        """Whether threads should each search a part of these rows. If so, get ready for that."""
-        return False
-
     @property
     def pays_by_feature(self) -> bool:
         """Whether a gradient costs less when fewer features are wanted."""
@@ -144,13 +140,6 @@ class ModelTarget(Target):
     ) -> Gradient:
         batch = Batch(self.model.batch(rows).values, np.full(len(rows), self.space.norm or 1.0))
         return self.engine.input_gradient(self.model, batch, loss, targets, features)
-
-    def prepare_threads(self, rows: Array) -> bool:
-        # Other simulators share the threads themselves, and take most of a search's time.
-        width = self.space.apply(rows[:1]).shape[1]
-        return self.engine.simulates and simulator_for(self.model).prepare_forms(
-            len(rows), width, rows.dtype
-        )
 
     @property
     def pays_by_feature(self) -> bool:
