@@ -1,4 +1,4 @@
-"""Pipelines, kernels, mixed states, many classes and the default attack. About 2 minutes.
+"""Pipelines, kernels, mixed states, many classes and the default attack. About a minute.
 
 The images come from QADV_DATA_DIR, or are downloaded. Attacks here run on test images, and the
 defaults that they use were chosen on training images.

@@ -1,4 +1,4 @@
-"""The command line, memory, and growth with rows. About 3 minutes."""
+"""The command line, memory, and growth with rows. About 2 minutes."""
 
 import os
 import subprocess

@@ -1,7 +1,8 @@
-"""Whole jobs beside the fastest peer, on circuits that nothing was tuned to. About 5 minutes.
+"""Whole jobs beside the fastest peer, on circuits that nothing was tuned to. About 3 minutes.
 
 Each of our calls starts from the weights, with no matrix A yet. A peer keeps its compiled circuits,
 and gets the best of its methods. Row by row, its time is scaled from PEER_ROWS rows.
+Set QULACS_NUM_THREADS=1: on two cores its threads slow it down.
 """
 
 from functools import partial
@@ -13,7 +14,7 @@ from benchmarks.circuits import make_model, make_rows
 from benchmarks.measure import duration, once, race, ratio, table
 from benchmarks.peers import PEERS, Qulacs, RowByRow, TensorCircuit
 
-# Past 8 qubits PennyLane is far behind both the others, and takes a minute a circuit to compile.
+# Past 8 qubits PennyLane is far behind Qulacs, and takes long to compile.
 # The QCNN has no layer that repeats, so JAX would compile its every gate, for minutes.
 CASES = (
     ("full", 4, (10, 70_000), PEERS),

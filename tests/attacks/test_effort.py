@@ -1,4 +1,4 @@
-"""The default search stops early, and shares threads, without changing what it finds."""
+"""The default search stops early, and large batches are streamed, without changing what it finds."""
 
 import numpy as np
 import pytest
