@@ -2,7 +2,7 @@
 
 Each of our calls starts from the weights, with no matrix A yet. A peer keeps its compiled circuits,
 and gets the best of its methods. Row by row, its time is scaled from PEER_ROWS rows.
-Set QULACS_NUM_THREADS=1: on two cores its threads slow it down.
+Try QULACS_NUM_THREADS=1 too: at 14 qubits on two cores, most of its jobs are quicker so.
 """
 
 from functools import partial

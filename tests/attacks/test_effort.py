@@ -1,4 +1,4 @@
-"""The default search stops early, and large batches are streamed, without changing what it finds."""
+"""Stopping early and streaming large batches must not change what is found."""
 
 import numpy as np
 import pytest
