@@ -45,8 +45,9 @@ def _finding(data: Data, digits: int) -> str:
             f"{where}, the attack leaves {high} {count} correct. "
             f"There is no certificate, so none is proved robust: {data['no_certificate']}."
         )
+    basis = "proved" if data["faithful"] else "proved without noise, and confirmed on this engine"
     return (
-        f"{where}, from {low} (proved) to {high} (left by the attack) {count} stay correct, "
+        f"{where}, from {low} ({basis}) to {high} (left by the attack) {count} stay correct, "
         f"with {data['undecided']:,} undecided."
     )
 

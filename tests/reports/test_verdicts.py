@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from qiskit.circuit.library import real_amplitudes, zz_feature_map
+from qiskit.primitives import BaseEstimatorV2, StatevectorEstimator
 from qiskit.quantum_info import Operator, SuperOp
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, amplitude_damping_error, depolarizing_error
@@ -210,3 +211,17 @@ def test_stored_reports_open(version):
         assert report.data[key] == stored[key]
     assert report.passed == stored["passed"] and stored["title"] in report.html
     assert qa.load_report(report.save("again.json")).verdict == report.verdict
+
+
+def test_a_proof_is_not_taken_to_hold_on_an_estimator_of_unknown_noise(digits, digits_clf):
+    class Secret(BaseEstimatorV2):
+        def run(self, pubs, *, precision=None):
+            return StatevectorEstimator().run(pubs, precision=0)
+
+    X, y, threat = digits[2][:2], digits[3][:2], qa.Fidelity(0.999)
+    known, secret = (
+        qa.audit(digits_clf, X, y, threat, engine=estimator, steps=1).data
+        for estimator in (StatevectorEstimator(), Secret())
+    )
+    assert (known["faithful"], secret["faithful"]) == (True, False)
+    assert secret["usage"]["circuits"] > known["usage"]["circuits"] == 2

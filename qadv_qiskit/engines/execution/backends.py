@@ -19,7 +19,12 @@ from qadv_qiskit.engines.execution.local import (
     ForeignRunner,
     aer_simulator,
 )
-from qadv_qiskit.engines.execution.noise import CalibratedNoise, ModelNoise, noise_model_of
+from qadv_qiskit.engines.execution.noise import (
+    CalibratedNoise,
+    ModelNoise,
+    UnknownNoise,
+    noise_model_of,
+)
 from qadv_qiskit.engines.execution.placement import LeastBusy, Placement
 from qadv_qiskit.engines.execution.profiles import Profile
 from qadv_qiskit.engines.execution.recording import JournalRecorder, Recorder
@@ -123,6 +128,8 @@ def _local_runner(
                 'For real shots use load_engine("aer", shots=...).'
             )
         device = _all_to_all_device(type(source).__name__, profile)
+        if type(source) is not StatevectorEstimator:
+            device.noise = UnknownNoise()
         return ForeignRunner(device, source, seed, profile.progress, reseed=False)
     device = _device(backend, profile)
     if profile.shots is not None:

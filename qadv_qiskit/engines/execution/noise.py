@@ -38,6 +38,12 @@ class Noise:
         return ""
 
 
+class UnknownNoise(Noise):
+    """That of an Estimator which tells nothing of itself, so no proof is taken to hold there."""
+
+    present = True
+
+
 class CalibratedNoise(Noise):
     """The errors that a backend reports."""
 

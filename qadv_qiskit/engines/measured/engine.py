@@ -48,7 +48,7 @@ class EstimatorEngine(Engine):
         self.shots, self.gradient = profile.shots, profile.gradient
         self.faithful = not executor.device.noisy
         self.noisy = self.shots is not None or not self.faithful
-        self.real = profile.kind != "fake" and executor.device.rep_delay is not None
+        self.real = executor.device.real
         self.shot_step = (self.shots and executor.runner.sampling(1).shots) or 1
 
     def __repr__(self) -> str:
