@@ -117,10 +117,15 @@ def each(work: Callable[[slice], Result], parts: Sequence[slice]) -> list[Result
             deque(waiting, maxlen=0)
 
     with serial_blas() as threads:
-        pool = _this_thread.team.pool if _this_thread.team else None
+        team = _this_thread.team
+        pool = team.pool if team else None
         others = min(threads, len(parts)) - 1
         helpers = [pool.submit(take_parts) for _ in range(others)] if pool else []
-        take_parts()
+        _work_alone()  # or an `each` inside this one would queue behind the busy pool
+        try:
+            take_parts()
+        finally:
+            _this_thread.team = team
         for helper in helpers:
             if not helper.cancel():
                 helper.result()

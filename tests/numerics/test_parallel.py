@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import qadv_qiskit as qa
-from qadv_qiskit.numerics.parallel import MAX_THREADS, each, product
+from qadv_qiskit.numerics.parallel import MAX_THREADS, each, product, serial_blas
 
 
 def blas_threads():
@@ -119,3 +119,13 @@ def test_threads_keep_the_order_and_stop_at_an_error():
     with pytest.raises(KeyError):
         each(fail, parts)
     assert len(started) <= MAX_THREADS
+
+
+def test_work_inside_shared_work_is_not_shared_again():
+    def team_size(part):
+        with serial_blas() as threads:
+            return threads
+
+    with serial_blas() as before:
+        assert each(team_size, [slice(i, i + 1) for i in range(6)]) == [1] * 6
+        assert team_size(None) == before
