@@ -82,6 +82,12 @@ def test_a_users_threat_is_attacked_rightly_and_not_certified(case):
     assert report.outcome == "undecided" and "no certifier knows this threat" in report.verdict
 
 
+def test_bounds_alone_earn_a_users_threat_no_false_proof(case):
+    model, X, y = case
+    proved = qa.certify(model, X, y, effort=50).robust(L1(0.08, bounds=(0, 1)))
+    assert survives_corners(model, X, y, 0.08)[proved].all()
+
+
 def test_a_support_function_earns_a_sound_certificate(case):
     model, X, y = case
     proved = qa.certify(model, X, y).robust(SupportedL1(0.03))

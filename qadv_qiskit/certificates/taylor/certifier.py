@@ -79,7 +79,9 @@ class TaylorCertifier:
         features = len(model.inputs)
         if features > MAX_FEATURES or (1 + features) << model.num_qubits > MAX_AMPLITUDES:
             return False
-        return bool(np.isfinite(feature_ranges(problem[:1])).all())
+        first = problem[:1]
+        gain = first.threat.support(first.rows, np.ones_like(first.rows)).gain
+        return bool(np.isfinite(gain).all() and np.isfinite(feature_ranges(first)).all())
 
     def decide(self, problem: Problem) -> Findings:
         """Prove or break each row, as far as the effort goes."""
