@@ -47,6 +47,11 @@ class JobError(ServiceError):
     """A job failed, was cancelled, or outlasted the wait."""
 
 
+def not_fitted(estimator: object) -> InputError:
+    """The error for an estimator that has not been fitted."""
+    return InputError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
+
+
 def suggestion(word: object, choices: Iterable[str]) -> str:
     """A sentence that offers the choice nearest to `word`, and lists them all."""
     names = list(choices)

@@ -9,7 +9,7 @@ import numpy as np
 from qadv_qiskit.engines.base import Engine
 from qadv_qiskit.engines.factory import EXACT
 from qadv_qiskit.engines.results import Gradient, Outputs
-from qadv_qiskit.errors import InputError
+from qadv_qiskit.errors import InputError, not_fitted
 from qadv_qiskit.models.decisions import Largest, Votes
 from qadv_qiskit.models.features import Features
 from qadv_qiskit.models.labels import find_labels
@@ -36,7 +36,7 @@ class ClassicalTarget(Target):
 
     def __init__(self, classifier: Any, X: Any) -> None:
         if not hasattr(classifier, "classes_"):
-            raise InputError(f"This {type(classifier).__name__} is not fitted yet. Call fit first.")
+            raise not_fitted(classifier)
         if getattr(classifier, "kernel", None) == "precomputed":
             raise InputError(
                 "An SVC on a precomputed kernel takes no features. Fit it with kernel="

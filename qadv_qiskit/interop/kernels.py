@@ -15,7 +15,7 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qadv_qiskit.engines.exact.simulators import simulator_for
-from qadv_qiskit.errors import InputError, SizeError
+from qadv_qiskit.errors import InputError, SizeError, not_fitted
 from qadv_qiskit.models.decisions import Decision, Sign, Votes
 from qadv_qiskit.models.model import Model
 from qadv_qiskit.models.readouts import Projectors
@@ -86,7 +86,7 @@ class KernelReader:
         elif getattr(thing, "_alphas", None):
             machine = _read_pegasos(thing)
         else:
-            raise InputError(f"This {type(thing).__name__} is not fitted yet. Call fit first.")
+            raise not_fitted(thing)
         circuit = _feature_map(_kernel_of(thing))
         size = 1 << circuit.num_qubits
         if len(machine.support) * size > MAX_SUPPORT_AMPLITUDES:

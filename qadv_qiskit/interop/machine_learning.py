@@ -6,7 +6,7 @@ import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 
 from qadv_qiskit.circuits.gates import GateList
-from qadv_qiskit.errors import InputError, InputTypeError
+from qadv_qiskit.errors import InputError, InputTypeError, not_fitted
 from qadv_qiskit.models.encodings import check_qubits
 from qadv_qiskit.models.labels import check_classes
 from qadv_qiskit.models.layout import Layout
@@ -82,7 +82,7 @@ class NetworkClassifierReader:
 
     def read(self, thing: Any) -> Model:
         if getattr(thing, "_fit_result", None) is None:
-            raise InputError(f"This {type(thing).__name__} is not fitted yet. Call fit first.")
+            raise not_fitted(thing)
         return read_network(thing.neural_network, thing.weights, _labels(thing))
 
     def rebuild(self, thing: Any, model: Model) -> Model:

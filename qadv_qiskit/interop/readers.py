@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from typing import Any, Protocol
 
-from qadv_qiskit.errors import InputError, InputTypeError
+from qadv_qiskit.errors import InputError, InputTypeError, not_fitted
 from qadv_qiskit.interop.kernels import KernelReader
 from qadv_qiskit.interop.machine_learning import NetworkClassifierReader
 from qadv_qiskit.interop.pytorch import ModuleReader
@@ -23,11 +23,6 @@ class Reader(Protocol):
 
     def rebuild(self, thing: Any, model: Model) -> Any:
         """A classifier like `thing` for a retrained model, which takes the same rows."""
-
-
-def not_fitted(thing: Any) -> InputError:
-    """The error for an estimator that has not been fitted."""
-    return InputError(f"This {type(thing).__name__} is not fitted yet. Call fit first.")
 
 
 class ModelReader:

@@ -31,7 +31,7 @@ class L1(qa.Threat):
         return np.abs(points - origin).sum(axis=1)
 
     def ascent(self, points, gradient, share, space):
-        strongest = np.abs(gradient) == np.abs(gradient).max(axis=1, keepdims=True)
+        strongest = np.arange(gradient.shape[1]) == np.abs(gradient).argmax(axis=1)[:, None]
         return share * self.eps * np.sign(gradient) * strongest
 
     def _limit(self, origin, moves, space):

@@ -1,7 +1,5 @@
 """Verdicts of branch and bound, against dense grids, long attacks and closed forms."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 import pytest
 from qiskit.circuit import Parameter, QuantumCircuit
@@ -17,39 +15,11 @@ from qadv_qiskit.certificates.taylor import expansion, search
 from qadv_qiskit.certificates.taylor.certifier import TaylorCertifier
 from qadv_qiskit.models.decisions import Votes
 from qadv_qiskit.models.readouts import Projectors, Table
-from qadv_qiskit.threats.base import Support
 from tests import reference
 from tests.certificates.taylor.models import FORMULAS, LINEAR, QUADRATIC, balanced, random_model
+from tests.threats.test_threats import SupportedL1
 
 GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 41)] * 2), axis=-1).reshape(-1, 2)
-
-
-@dataclass(frozen=True, repr=False)
-class L1(qa.Threat):
-    """A user's threat, which describes itself by its support function alone."""
-
-    eps: float
-
-    @property
-    def level(self):
-        return self.eps
-
-    def scaled(self, share):
-        return replace(self, eps=self.eps * share)
-
-    def distance(self, origin, points, space):
-        return np.abs(points - origin).sum(axis=1)
-
-    def ascent(self, points, gradient, share, space):
-        steepest = np.arange(gradient.shape[1]) == np.abs(gradient).argmax(axis=1)[:, None]
-        return share * self.eps * np.sign(gradient) * steepest
-
-    def _limit(self, origin, moves, space):
-        return moves / np.maximum(1, np.abs(moves).sum(axis=1, keepdims=True) / self.eps)
-
-    def support(self, origin, directions):
-        move = self.ascent(origin, directions, 1, None)
-        return Support(np.vecdot(directions, move), move)
 
 
 def problem_for(model, rows, threat, **options):
@@ -94,7 +64,7 @@ def check_against_grid(model, threat, rng, most_undecided=0):
         qa.Linf([0.1, 0], bounds=(0, 1)),
         qa.L2(0.08),
         qa.L2(0.1, scale=[0.3, 1.2], bounds=(0, 1)),
-        L1(0.1),
+        SupportedL1(0.1),
     ],
     ids=str,
 )
@@ -131,7 +101,7 @@ def test_so_it_is_for_every_readout(kind, rng):
         qa.Linf(0.03, bounds=(0, 1)),
         qa.L2(0.15),
         qa.L2(0.15, scale=np.arange(30) % 3, bounds=(0, 1)),
-        L1(0.4),
+        SupportedL1(0.4),
     ],
     ids=["Linf", "L2", "scaled L2", "L1"],
 )
@@ -194,10 +164,10 @@ def test_it_does_not_apply_to_gates_that_have_only_a_matrix_or_to_an_unknown_thr
         problem_for(qa.Model(circuit, "Z", inputs=[x]), rows, qa.Linf(0.1))
     )
 
-    class Unknown(L1):
-        distance = L1.distance
+    class Unknown(SupportedL1):
+        distance = SupportedL1.distance
 
-    assert TaylorCertifier().applies(problem_for(cosine_model(), rows, L1(0.1)))
+    assert TaylorCertifier().applies(problem_for(cosine_model(), rows, SupportedL1(0.1)))
     assert not TaylorCertifier().applies(problem_for(cosine_model(), rows, Unknown(0.1)))
 
 
